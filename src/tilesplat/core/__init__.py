@@ -1,0 +1,1 @@
+"""Scenes, cameras, options, frames and errors: the types that every layer shares."""

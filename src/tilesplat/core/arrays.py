@@ -1,0 +1,72 @@
+"""Turning users' array-likes into checked NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tilesplat.core.errors import InputError
+
+Array = NDArray[Any]
+
+# Poses printed with four digits pass; a scale or a shear does not.
+RIGID_TOLERANCE = 5e-3
+
+
+def as_array(
+    name: str, value: object, shape: tuple[int | str, ...], dtype: DTypeLike | None = None
+) -> Array:
+    """`value` as an array of real numbers. A string in `shape` stands for any length."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} is not an array of numbers in host memory: {error}") from error
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.ndim != len(shape) or any(
+        isinstance(wanted, int) and wanted != actual
+        for wanted, actual in zip(shape, array.shape, strict=True)
+    ):
+        wanted_shape = ", ".join(map(str, shape))
+        raise InputError(f"{name} must have shape [{wanted_shape}], not {list(array.shape)}")
+    with np.errstate(over="ignore"):
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+
+def as_finite(name: str, value: object, shape: tuple[int | str, ...]) -> Array:
+    """A read-only float64 copy of a small array with no NaN or infinity."""
+    array = as_array(name, value, shape).astype(np.float64)
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds a NaN or an infinity")
+    array.flags.writeable = False
+    return array
+
+
+def as_rigid(name: str, value: object) -> Array:
+    """A read-only 4×4 rotation and translation, from a 4×4 or 3×4 matrix."""
+    matrix = as_finite(name, value, ("4", 4))
+    if len(matrix) not in (3, 4):
+        raise InputError(f"{name} must have shape [4, 4], not {list(matrix.shape)}")
+    rigid = np.eye(4)
+    rigid[:3] = matrix[:3]
+    if np.abs(matrix - rigid[: len(matrix)]).max() > RIGID_TOLERANCE:
+        raise InputError(f"the last row of {name} must be 0 0 0 1: is the matrix transposed?")
+    rotation = rigid[:3, :3]
+    if np.abs(rotation @ rotation.T - np.eye(3)).max() > RIGID_TOLERANCE:
+        raise InputError(f"{name} must be a rotation and a translation, with no scale or shear")
+    rigid.flags.writeable = False
+    return rigid
+
+
+def as_image(name: str, value: object) -> Array:
+    """A float32 [H, W, 3] copy of an image. Unsigned integers are scaled to 0..1."""
+    array = as_array(name, value, ("H", "W", 3))
+    if array.size == 0:
+        raise InputError(f"{name} has no pixels")
+    image = np.array(array, np.float32, order="C")
+    if array.dtype.kind == "u":
+        image /= np.iinfo(array.dtype).max
+    elif not np.isfinite(image).all():
+        raise InputError(f"{name} holds a NaN or an infinity")
+    image.flags.writeable = False
+    return image

@@ -1,0 +1,38 @@
+"""The contract between `Renderer` and a back end."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.camera import Camera
+from tilesplat.core.compositing import Background, MeshBuffer
+from tilesplat.core.frame import Frame
+from tilesplat.core.options import Settings
+
+
+class Shot(NamedTuple):
+    """What changes from frame to frame, already checked."""
+
+    camera: Camera
+    near: float  # the camera's own, or the default for the scenes
+    background: Background
+    mesh: MeshBuffer | None
+    poses: Sequence[Array] | None  # a 4×4 scene-to-world matrix for each scene
+
+
+class Backend(Protocol):
+    """Prepared scenes on one device. `Renderer` never calls it from two threads at once."""
+
+    device: str  # "cpu" or "cuda:N"
+    dropped: int  # invalid splats
+    scene_bytes: int  # what the prepared scenes hold on the device
+
+    @property
+    def workspace_bytes(self) -> int:
+        """What the buffers that frames reuse hold on the device."""
+
+    def render(self, shots: Sequence[Shot], settings: Settings) -> list[Frame]:
+        """Finished frames, on the device."""
+
+    def stream(self, shots: Iterable[Shot], settings: Settings) -> Iterator[Frame]:
+        """Finished frames in host memory, one at a time. `render` may be called in between."""

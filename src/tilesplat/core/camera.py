@@ -1,0 +1,166 @@
+"""A camera: pose, intrinsics, image size, lens and clipping planes."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilesplat.core.arrays import Array, as_finite, as_rigid
+from tilesplat.core.errors import InputError, LimitError
+from tilesplat.core.lens import PINHOLE, Lens
+
+MAX_SIDE = 16384
+_OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A camera with OpenCV axes: x right, y down, z forward.
+
+    The centre of the top-left pixel is (0.5, 0.5). With `near` left out, the near plane follows
+    the size of the scene.
+    """
+
+    world_to_camera: Array  # [4, 4]
+    K: Array  # [3, 3], pixels
+    width: int
+    height: int
+    near: float | None = None
+    _: KW_ONLY
+    far: float = math.inf
+    lens: Lens = PINHOLE
+    name: str = ""
+
+    # The same numbers as Python floats, which a frame reads faster than arrays.
+    rotation: tuple[float, ...] = field(init=False, repr=False)  # world to camera, row by row
+    position: tuple[float, ...] = field(init=False, repr=False)  # in the world
+    intrinsics: tuple[float, ...] = field(init=False, repr=False)  # fx, fy, cx, cy
+
+    def __post_init__(self) -> None:
+        pose = as_rigid("world_to_camera", self.world_to_camera)
+        matrix = _checked_intrinsics(self.K)
+        if not isinstance(self.lens, Lens):
+            raise InputError(f"lens must be a tilesplat.Lens, not {type(self.lens).__name__}")
+        if self.near is not None and not 0 <= self.near < math.inf:
+            raise InputError(f"near must be zero or more, not {self.near}")
+        if not self.far > (self.near or 0):
+            raise InputError(f"far must be beyond near, not {self.far}")
+        values = {
+            "world_to_camera": pose,
+            "K": matrix,
+            "width": _checked_side("width", self.width),
+            "height": _checked_side("height", self.height),
+            "rotation": tuple(pose[:3, :3].ravel().tolist()),
+            "position": tuple(np.linalg.solve(pose[:3, :3], -pose[:3, 3]).tolist()),
+            "intrinsics": tuple(matrix[(0, 1, 0, 1), (0, 1, 2, 2)].tolist()),
+        }
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_fov(
+        cls, world_to_camera: ArrayLike, fov: float, width: int, height: int, **rest: Any
+    ) -> Self:
+        """A centred pinhole camera with square pixels and a vertical field of view in degrees."""
+        if not 0 < fov < 180:
+            raise InputError(f"fov must be between 0 and 180 degrees, not {fov}")
+        focal = height / (2 * math.tan(math.radians(fov) / 2))
+        matrix = intrinsic_matrix(focal, focal, width / 2, height / 2)
+        return cls(as_rigid("world_to_camera", world_to_camera), matrix, width, height, **rest)
+
+    @classmethod
+    def look_at(
+        cls,
+        eye: ArrayLike,
+        target: ArrayLike,
+        up: ArrayLike = (0, -1, 0),
+        *,
+        fov: float = 50.0,
+        width: int = 1920,
+        height: int = 1080,
+        **rest: Any,
+    ) -> Self:
+        """A camera at `eye` that faces `target`. Most captures have −y up, hence the default."""
+        return cls.from_fov(look_at_pose(eye, target, up), fov, width, height, **rest)
+
+    @classmethod
+    def from_opengl(
+        cls, camera_to_world: ArrayLike, K: ArrayLike, width: int, height: int, **rest: Any
+    ) -> Self:
+        """A camera from a camera-to-world matrix with OpenGL axes: x right, y up, z backward."""
+        pose = np.linalg.inv(as_rigid("camera_to_world", camera_to_world) @ _OPENGL_AXES)
+        return cls(pose, as_finite("K", K, (3, 3)), width, height, **rest)
+
+    @classmethod
+    def equirectangular(
+        cls, world_to_camera: ArrayLike, width: int, height: int, **rest: Any
+    ) -> Self:
+        """A camera that sees the whole sphere, with its z axis in the middle of the image."""
+        pose = as_rigid("world_to_camera", world_to_camera)
+        matrix = intrinsic_matrix(width / math.tau, height / math.pi, width / 2, height / 2)
+        return cls(pose, matrix, width, height, lens=Lens("equirectangular"), **rest)
+
+    @property
+    def camera_to_world(self) -> Array:
+        """The inverse pose, with OpenCV axes."""
+        return np.linalg.inv(self.world_to_camera)
+
+    @property
+    def opengl_camera_to_world(self) -> Array:
+        """The inverse pose, with OpenGL axes."""
+        return self.camera_to_world @ _OPENGL_AXES
+
+    @property
+    def fov(self) -> float:
+        """The vertical field of view, in degrees, of a centred pinhole of this focal length."""
+        return math.degrees(2 * math.atan(self.height / (2 * self.intrinsics[1])))
+
+    def resized(self, width: int, height: int) -> Self:
+        """The same view on another grid of pixels, stretched if the proportions differ."""
+        width, height = _checked_side("width", width), _checked_side("height", height)
+        stretch = np.diag([width / self.width, height / self.height, 1.0])
+        return replace(self, K=stretch @ self.K, width=width, height=height)
+
+
+def intrinsic_matrix(fx: float, fy: float, cx: float, cy: float) -> Array:
+    """K from focal lengths and a principal point, in pixels."""
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
+
+
+def look_at_pose(eye: ArrayLike, target: ArrayLike, up: ArrayLike) -> Array:
+    """The world-to-camera matrix of a camera at `eye` that faces `target`."""
+    eye = as_finite("eye", eye, (3,))
+    forward = as_finite("target", target, (3,)) - eye
+    if not forward.any():
+        raise InputError("eye and target are the same point")
+    forward /= np.linalg.norm(forward)
+    up = as_finite("up", up, (3,))
+    right = np.cross(forward, up)
+    if np.linalg.norm(right) <= 1e-9 * np.linalg.norm(up):  # Along `up`, any roll is as good.
+        right = np.cross(forward, np.eye(3)[np.abs(forward).argmin()])
+    right /= np.linalg.norm(right)
+    pose = np.eye(4)
+    pose[:3, :3] = right, np.cross(forward, right), forward
+    pose[:3, 3] = -pose[:3, :3] @ eye
+    return pose
+
+
+def _checked_intrinsics(value: object) -> Array:
+    matrix = as_finite("K", value, (3, 3))
+    fx, fy = matrix[0, 0], matrix[1, 1]
+    if fx <= 0 or fy <= 0:
+        raise InputError(f"the focal lengths in K must be positive, not {fx:g} and {fy:g}")
+    if np.abs(matrix - intrinsic_matrix(fx, fy, matrix[0, 2], matrix[1, 2])).max() > 1e-6:
+        raise InputError("K must have the form [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
+    return matrix
+
+
+def _checked_side(name: str, value: object) -> int:
+    side = float(as_finite(name, value, ()))
+    if side < 1 or not side.is_integer():
+        raise InputError(f"{name} must be a positive whole number of pixels, not {value}")
+    if side > MAX_SIDE:
+        raise LimitError(f"{name} is {side:.0f} pixels; the limit is {MAX_SIDE}")
+    return int(side)

@@ -1,0 +1,128 @@
+"""How splats are drawn: users' options, the presets, and the settings they resolve to."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeVar
+
+from tilesplat.core.errors import InputError
+from tilesplat.core.scene import MAX_SH_DEGREE, ColorSpace, Metadata, SortKey
+
+T = TypeVar("T")
+PresetName = Literal["quality", "balanced", "performance"]
+
+OUTPUTS = (
+    "rgb",
+    "alpha",
+    "depth",
+    "median_depth",
+    "normals",
+    "index",
+    "contributors",
+    "features",
+    "visible",
+    "stats",
+)
+DTYPES = ("float32", "float16", "uint8")
+NEAR_PER_RADIUS = 0.002  # The default near plane, as a fraction of `Scene.bulk.radius`.
+
+
+class Preset(NamedTuple):
+    """The cut-offs of a preset. A back end also picks its storage and arithmetic by the name."""
+
+    alpha_cutoff: float
+    transmittance_cutoff: float
+
+
+PRESETS: dict[str, Preset] = {
+    "quality": Preset(1 / 255, 1e-4),
+    "balanced": Preset(1 / 255, 1e-4),
+    "performance": Preset(1 / 50, 1e-2),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How splats are drawn. `None` follows the scene's file or the renderer's preset."""
+
+    antialiased: bool | None = None  # fade a splat by as much as the filter widens it
+    filter_size: float | None = None  # the variance added on screen, in square pixels
+    sort: SortKey | None = None
+    blend_space: ColorSpace | None = None
+    scale: float = 1.0  # multiplies the size of every splat
+    max_sh_degree: int = MAX_SH_DEGREE
+    alpha_cutoff: float | None = None  # a smaller alpha counts as nothing
+    transmittance_cutoff: float | None = None  # a pixel may stop when this little light is left
+
+    def __post_init__(self) -> None:
+        check_choice("antialiased", self.antialiased, (None, False, True))
+        check_choice("sort", self.sort, (None, "depth", "distance"))
+        check_choice("blend_space", self.blend_space, (None, "srgb", "linear"))
+        check_choice("max_sh_degree", self.max_sh_degree, range(MAX_SH_DEGREE + 1))
+        _check_range("filter_size", self.filter_size, 0, 1e4)
+        _check_range("scale", self.scale, 0, 1e6)
+        _check_range("alpha_cutoff", self.alpha_cutoff, 1e-5, 0.5)
+        _check_range("transmittance_cutoff", self.transmittance_cutoff, 0, 0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything about a render but its camera, with nothing left to a default."""
+
+    outputs: frozenset[str]  # besides rgb and alpha, which every frame has
+    dtype: str  # of rgb and alpha
+    antialiased: bool
+    filter_size: float
+    sort: SortKey
+    color_space: ColorSpace
+    blend_space: ColorSpace
+    scale: float
+    max_sh_degree: int
+    alpha_cutoff: float
+    transmittance_cutoff: float
+
+
+def resolve(
+    metadata: Metadata,
+    options: Options | None = None,
+    preset: str = "balanced",
+    outputs: Iterable[str] = (),
+    dtype: str = "float32",
+) -> Settings:
+    """Fill in what `options` leaves open from the file's metadata and the preset."""
+    options = options or Options()
+    if not isinstance(options, Options):
+        raise InputError(f"options must be a tilesplat.Options, not {type(options).__name__}")
+    for output in outputs:
+        check_choice("an output", output, OUTPUTS)
+    check_choice("dtype", dtype, DTYPES)
+    check_choice("preset", preset, PRESETS)
+    cutoffs = PRESETS[preset]
+    return Settings(
+        outputs=frozenset(outputs) - {"rgb", "alpha"},
+        dtype=dtype,
+        antialiased=_given(options.antialiased, metadata.antialiased),
+        filter_size=_given(options.filter_size, metadata.filter_size),
+        sort=options.sort or metadata.sort,
+        color_space=metadata.color_space,
+        blend_space=options.blend_space or metadata.blend_space or metadata.color_space,
+        scale=options.scale,
+        max_sh_degree=int(options.max_sh_degree),
+        alpha_cutoff=_given(options.alpha_cutoff, cutoffs.alpha_cutoff),
+        transmittance_cutoff=_given(options.transmittance_cutoff, cutoffs.transmittance_cutoff),
+    )
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not among `choices`."""
+    if value not in tuple(choices):
+        listed = ", ".join(str(choice) for choice in choices if choice is not None)
+        raise InputError(f"{name} must be one of {listed}; got {value!r}")
+
+
+def _check_range(name: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{name} must be between {low:g} and {high:g}, not {value}")
+
+
+def _given(value: T | None, default: T) -> T:
+    return default if value is None else value

@@ -1,0 +1,128 @@
+"""A scene: arrays of splats, and what its file says about how to draw them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilesplat.core.arrays import Array, as_array
+from tilesplat.core.camera import Camera
+from tilesplat.core.errors import InputError
+
+ColorSpace = Literal["srgb", "linear"]
+SortKey = Literal["depth", "distance"]
+
+SH_C0 = 0.28209479177387814
+MAX_SH_DEGREE = 4
+_BULK_SAMPLE = 16384
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a file says of itself. `Options` overrides the parts that affect the image."""
+
+    antialiased: bool = False
+    filter_size: float = 0.3  # the variance added on screen, in square pixels
+    color_space: ColorSpace = "srgb"  # of the stored colours
+    blend_space: ColorSpace | None = None  # None: the same as `color_space`
+    sort: SortKey = "depth"
+    up: tuple[float, float, float] | None = None  # None: the file does not say
+    camera: Camera | None = None
+    comments: tuple[str, ...] = ()
+
+
+class Bulk(NamedTuple):
+    """Where most of a scene is, whatever its outliers do."""
+
+    centre: tuple[float, ...]  # the median position
+    radius: float  # the median distance from it, plus the median splat's size
+
+
+class Scene:
+    """3D Gaussians. Arrays that already have the right type are shared, not copied.
+
+    Give either `sh`, spherical harmonics [N, (degree + 1)², 3], or `colors` [N, 3] in 0..1.
+    """
+
+    means: Array  # [N, 3] float32, or float64 if given so
+    quats: Array  # [N, 4] float32, wxyz, of any length
+    scales: Array  # [N, 3] float32, standard deviations
+    opacities: Array  # [N] float32; drawn as at most 1
+    sh: Array  # [N, K, 3] float32
+    features: Array | None  # [N, C] float32, blended like colours on request
+    metadata: Metadata
+
+    def __init__(
+        self,
+        means: ArrayLike,
+        quats: ArrayLike,
+        scales: ArrayLike,
+        opacities: ArrayLike,
+        sh: ArrayLike | None = None,
+        *,
+        colors: ArrayLike | None = None,
+        features: ArrayLike | None = None,
+        metadata: Metadata | None = None,
+    ) -> None:
+        means = as_array("means", means, ("N", 3))
+        count = len(means)
+        self.means = means if means.dtype == np.float64 else means.astype(np.float32, copy=False)
+        self.quats = as_array("quats", quats, (count, 4), np.float32)
+        self.scales = as_array("scales", scales, (count, 3), np.float32)
+        self.opacities = as_array("opacities", opacities, (count,), np.float32)
+        self.sh = _harmonics(count, sh, colors)
+        self.features = (
+            None if features is None else as_array("features", features, (count, "C"), np.float32)
+        )
+        self.metadata = metadata or Metadata()
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def __repr__(self) -> str:
+        return f"Scene({len(self):,} splats, SH degree {self.sh_degree})"
+
+    @property
+    def sh_degree(self) -> int:
+        return math.isqrt(self.sh.shape[1]) - 1
+
+    def valid(self) -> Array:
+        """[N] bool: false for a splat with a NaN, an infinity or a zero quaternion."""
+        valid = np.isfinite(self.opacities) & self.quats.any(axis=1)
+        for array in (self.means, self.quats, self.scales, self.sh, self.features):
+            if array is not None and not np.isfinite(array).all():
+                valid &= np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
+        return valid
+
+    @cached_property
+    def bulk(self) -> Bulk:
+        """The scene's centre and size, from an even sample of its splats."""
+        step = len(self) // _BULK_SAMPLE + 1
+        means = self.means[::step].astype(np.float64)
+        sizes = np.abs(self.scales[::step]).max(axis=1, initial=0)
+        finite = np.isfinite(means).all(axis=1) & np.isfinite(sizes)
+        if not finite.any():
+            return Bulk((0.0, 0.0, 0.0), 1.0)
+        # The lower median is a value of the scene's own: never the gap between two groups.
+        centre = np.quantile(means[finite], 0.5, axis=0, method="lower")
+        with np.errstate(over="ignore"):
+            distances = np.linalg.norm(means[finite] - centre, axis=1)
+        radius = np.quantile([distances, sizes[finite]], 0.5, axis=1, method="lower").sum()
+        return Bulk(tuple(centre.tolist()), float(radius) or 1.0)
+
+
+def _harmonics(count: int, sh: ArrayLike | None, colors: ArrayLike | None) -> Array:
+    if (sh is None) == (colors is None):
+        raise InputError("a scene takes either sh or colors, and not both")
+    if sh is None:
+        rgb = as_array("colors", colors, (count, 3))
+        unit = rgb / np.float32(255) if rgb.dtype == np.uint8 else rgb.astype(np.float32)
+        return ((unit - np.float32(0.5)) / np.float32(SH_C0))[:, None, :]
+    sh = as_array("sh", sh, (count, "K", 3), np.float32)
+    lengths = [(degree + 1) ** 2 for degree in range(MAX_SH_DEGREE + 1)]
+    if sh.shape[1] not in lengths:
+        raise InputError(f"sh has {sh.shape[1]} coefficients a splat; it must be one of {lengths}")
+    return sh

@@ -1,0 +1,1 @@
+"""Readers and writers for scenes, cameras, images and video."""

@@ -1,0 +1,1 @@
+"""Plain scalar functions that the CPU and GPU compilers both take."""

@@ -1,0 +1,34 @@
+"""Orders a scene so that neighbours in memory are neighbours in space."""
+
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.scene import Scene
+
+_BATCH = 1 << 16  # Small enough for the temporaries to stay in cache.
+_LOG_RANGE = 5.0  # Positions are told apart out to sinh(5) = 74 times the scene's radius.
+
+
+def morton_order(scene: Scene) -> Array:
+    """[N] int32: the user's index of each splat along a Morton curve.
+
+    Coordinates are compressed by arsinh about the bulk of the scene, so far outliers cost the
+    rest no resolution.
+    """
+    index_bits = max(len(scene) - 1, 1).bit_length()
+    axis_bits = min((64 - index_bits) // 3, 14)
+    cells = np.arange(1 << axis_bits, dtype=np.uint64)
+    spread = sum(((cells >> bit) & 1) << (3 * bit + index_bits) for bit in range(axis_bits))
+    spread_by_axis = [np.asarray(spread) << axis for axis in range(3)]
+    centre, radius = scene.bulk
+    keys = np.arange(len(scene), dtype=np.uint64)
+    with np.errstate(all="ignore"):  # Invalid splats may land anywhere.
+        for start in range(0, len(scene), _BATCH):
+            for axis, table in enumerate(spread_by_axis):
+                offset = scene.means[start : start + _BATCH, axis] - centre[axis]
+                unit = np.arcsinh(offset.astype(np.float32) / np.float32(radius))
+                cell = (unit + _LOG_RANGE) * (len(cells) / (2 * _LOG_RANGE))
+                keys[start : start + _BATCH] |= table.take(cell.astype(np.int32), mode="clip")
+    keys.sort()
+    keys &= (1 << index_bits) - 1
+    return keys.astype(np.int32)

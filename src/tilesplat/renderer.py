@@ -1,0 +1,241 @@
+"""The renderer: checks arguments, chooses a device and hands frames to its back end."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tilesplat.core.arrays import Array, as_rigid
+from tilesplat.core.backend import Backend, Shot
+from tilesplat.core.camera import Camera
+from tilesplat.core.compositing import BLACK, Background, MeshBuffer, Sky, as_background
+from tilesplat.core.errors import DeviceError, InputError, MissingExtraError, import_extra
+from tilesplat.core.frame import Frame
+from tilesplat.core.options import (
+    NEAR_PER_RADIUS,
+    PRESETS,
+    Options,
+    PresetName,
+    Settings,
+    check_choice,
+    resolve,
+)
+from tilesplat.core.scene import Scene
+
+log = logging.getLogger("tilesplat")
+
+Outputs = str | Iterable[str]
+Meshes = MeshBuffer | Iterable[MeshBuffer | None] | None
+
+
+class Renderer:
+    """Prepares a scene once, then draws it from any camera. Threads may share one.
+
+    Given several scenes, it sorts them together, and each can be moved by a pose in every frame.
+    The first scene's metadata then sets the defaults for all.
+    """
+
+    def __init__(
+        self,
+        scene: Scene | Sequence[Scene],
+        device: str = "auto",
+        *,
+        preset: PresetName = "balanced",
+    ) -> None:
+        scenes = _as_scenes(scene)
+        check_choice("preset", preset, PRESETS)
+        self._backend: Backend | None = _open_backend(scenes, str(device), preset)
+        self.device: str = self._backend.device
+        self.dropped: int = self._backend.dropped  # invalid splats, which are never drawn
+        self.preset = preset
+        self.near = NEAR_PER_RADIUS * scenes[0].bulk.radius  # for cameras with none of their own
+        self._scene_count = len(scenes)
+        self._has_features = scenes[0].features is not None
+        self._resolve = lru_cache(64)(partial(_settings, scenes[0].metadata, preset))
+        self._lock = threading.Lock()
+        if self.dropped:
+            log.warning("dropped %d splat(s) with a NaN, an infinity or no rotation", self.dropped)
+
+    def __repr__(self) -> str:
+        return f"Renderer(device={self.device!r}, preset={self.preset!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Free the prepared scene and the buffers now. Frames stay valid."""
+        with self._lock:
+            self._backend = None
+
+    @property
+    def scene_bytes(self) -> int:
+        """The memory that the prepared scene holds on the device."""
+        return self._open().scene_bytes
+
+    @property
+    def workspace_bytes(self) -> int:
+        """The memory of the buffers that frames reuse. It grows to fit the largest frame."""
+        return self._open().workspace_bytes
+
+    @overload
+    def render(self, camera: Camera, outputs: Outputs = ..., **rest: Any) -> Frame: ...
+
+    @overload
+    def render(
+        self, camera: Iterable[Camera], outputs: Outputs = ..., **rest: Any
+    ) -> list[Frame]: ...
+
+    def render(  # type: ignore[misc]
+        self,
+        camera: Camera | Iterable[Camera],
+        outputs: Outputs = ("rgb",),
+        *,
+        options: Options | None = None,
+        background: ArrayLike | Sky | None = None,
+        mesh: Meshes = None,
+        poses: ArrayLike | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> Frame | list[Frame]:
+        """Draw one camera, or a batch of them, and return when the frames are complete.
+
+        outputs: names of `Frame` attributes. Every frame has rgb and alpha.
+        background: an sRGB colour, an image of the camera's size, or a `Sky`. Black if left out.
+        mesh: a mesh renderer's buffers for the camera, or one for each camera.
+        poses: [scenes, 4, 4] rigid scene-to-world matrices.
+        dtype: of rgb and alpha: float32, float16 or uint8.
+        """
+        settings = self._settings(outputs, options, dtype)
+        single = isinstance(camera, Camera)
+        shots = list(self._shots((camera,) if single else camera, background, mesh, poses))
+        with self._lock:
+            frames = self._open().render(shots, settings)
+        return frames[0] if single else frames
+
+    def stream(
+        self,
+        cameras: Iterable[Camera],
+        outputs: Outputs = ("rgb",),
+        *,
+        options: Options | None = None,
+        background: ArrayLike | Sky | None = None,
+        mesh: Meshes = None,
+        poses: ArrayLike | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> Iterator[Frame]:
+        """Yield a frame of NumPy arrays for each camera, in memory that does not grow with them.
+
+        On a GPU one frame is copied to the host while the next is drawn. The arguments are those
+        of `render`.
+        """
+        settings = self._settings(outputs, options, dtype)
+        frames = self._open().stream(self._shots(cameras, background, mesh, poses), settings)
+        while True:
+            with self._lock:
+                frame = next(frames, None)
+            if frame is None:
+                return
+            yield frame
+
+    def _open(self) -> Backend:
+        if self._backend is None:
+            raise InputError("this renderer is closed")
+        return self._backend
+
+    def _settings(self, outputs: Outputs, options: Options | None, dtype: Any) -> Settings:
+        try:
+            names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+            settings = self._resolve(options, names, dtype)
+        except TypeError as error:
+            raise InputError(f"outputs, options or dtype has the wrong type: {error}") from error
+        if "features" in settings.outputs and not self._has_features:
+            raise InputError("the scene has no features: make it with Scene(..., features=...)")
+        return settings
+
+    def _shots(
+        self, cameras: Any, background: object, mesh: Meshes, poses: ArrayLike | None
+    ) -> Iterator[Shot]:
+        behind = BLACK if background is None else as_background(background)
+        matrices = None if poses is None else _as_poses(poses, self._scene_count)
+        if not hasattr(cameras, "__iter__"):
+            raise InputError(f"expected a Camera or several, not {type(cameras).__name__}")
+        meshes = None if mesh is None or isinstance(mesh, MeshBuffer) else iter(mesh)
+        for camera in cameras:
+            if not isinstance(camera, Camera):
+                raise InputError(f"expected a Camera, not {type(camera).__name__}")
+            buffer: Any = mesh if meshes is None else next(meshes, meshes)
+            if buffer is not None or isinstance(behind, np.ndarray):
+                _check_images(camera, behind, buffer)
+            near = self.near if camera.near is None else camera.near
+            yield Shot(camera, near, behind, buffer, matrices)
+        if meshes is not None and next(meshes, meshes) is not meshes:
+            raise InputError("there are more mesh buffers than cameras")
+
+
+def _settings(
+    metadata: Any, preset: str, options: Options | None, outputs: tuple[str, ...], dtype: DTypeLike
+) -> Settings:
+    return resolve(metadata, options, preset, outputs, np.dtype(dtype).name)
+
+
+def _as_scenes(scene: Any) -> list[Scene]:
+    scenes = list(scene) if isinstance(scene, list | tuple) else [scene]
+    if not scenes or not all(isinstance(each, Scene) for each in scenes):
+        raise InputError("expected a Scene or a list of them; tilesplat.load reads one from a file")
+    if len({each.metadata.color_space for each in scenes}) > 1:
+        raise InputError("the scenes store their colours in different colour spaces")
+    if len({None if each.features is None else each.features.shape[1] for each in scenes}) > 1:
+        raise InputError("the scenes have different numbers of feature channels")
+    return scenes
+
+
+def _as_poses(poses: Any, scene_count: int) -> list[Array]:
+    if not hasattr(poses, "__len__"):
+        raise InputError(f"poses must be 4×4 matrices, not {type(poses).__name__}")
+    listed = [poses] if len(poses) and np.ndim(poses[0]) == 1 else poses
+    if len(listed) != scene_count:
+        raise InputError(f"there are {scene_count} scene(s) but {len(listed)} pose(s)")
+    return [as_rigid("a pose", pose) for pose in listed]
+
+
+def _check_images(camera: Camera, background: Background, mesh: object) -> None:
+    if mesh is not None and not isinstance(mesh, MeshBuffer):
+        raise InputError("mesh must be a MeshBuffer, or one for each camera")
+    for name, image in (("background", background), ("mesh buffer", mesh and mesh.rgb)):
+        if isinstance(image, np.ndarray) and image.shape[:2] != (camera.height, camera.width):
+            raise InputError(
+                f"the {name} is {image.shape[1]}×{image.shape[0]} pixels, "
+                f"but the camera is {camera.width}×{camera.height}"
+            )
+
+
+def _open_backend(scenes: list[Scene], device: str, preset: str) -> Backend:
+    if device == "auto":
+        try:
+            _cuda_driver().open_gpu(0)
+            device, reason = "cuda:0", ""
+        except (MissingExtraError, DeviceError) as error:
+            device, reason = "cpu", f" ({error})"
+        log.info("device auto: using %s%s", device, reason)
+    if device == "cpu":
+        from tilesplat.cpu.backend import CpuBackend
+
+        return CpuBackend(scenes, preset)
+    match = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
+    if match is None:
+        raise InputError(f"unknown device {device!r}: use auto, cpu, cuda or cuda:N")
+    gpu = _cuda_driver().open_gpu(int(match[1] or 0))
+    from tilesplat.cuda.backend import CudaBackend
+
+    return CudaBackend(scenes, preset, gpu)
+
+
+def _cuda_driver() -> Any:
+    return import_extra("tilesplat.cuda.driver", "cuda", "rendering on a GPU")
