@@ -15,6 +15,7 @@ from tilesplat.core.frame import Frame, Stats
 from tilesplat.core.lens import Lens
 from tilesplat.core.options import Options
 from tilesplat.core.scene import Metadata, Scene
+from tilesplat.formats import load, load_cameras
 from tilesplat.renderer import Renderer
 
 __all__ = [
@@ -35,4 +36,6 @@ __all__ = [
     "Sky",
     "Stats",
     "TilesplatError",
+    "load",
+    "load_cameras",
 ]

@@ -1,9 +1,10 @@
 """A scene: arrays of splats, and what its file says about how to draw them."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,7 @@ SortKey = Literal["depth", "distance"]
 SH_C0 = 0.28209479177387814
 MAX_SH_DEGREE = 4
 _BULK_SAMPLE = 16384
+_FIELDS = ("means", "quats", "scales", "opacities", "sh", "features", "metadata", "extras")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,27 @@ class Metadata:
     up: tuple[float, float, float] | None = None  # None: the file does not say
     camera: Camera | None = None
     comments: tuple[str, ...] = ()
+
+
+class Element(NamedTuple):
+    """A PLY element other than the splats, such as a camera's matrix."""
+
+    name: str
+    rows: int
+    properties: tuple[str, ...]  # the header's words after "property"
+    data: bytes  # binary, little-endian
+
+
+@dataclass(frozen=True, eq=False)
+class Extras:
+    """What a file holds besides the scene's arrays. It is not drawn, and a PLY keeps all of it."""
+
+    properties: Mapping[str, Array] = field(default_factory=dict)  # [N] each: ids, normals
+    # [N] each: PLY columns that the scene's arrays only approximate, such as logits. They are
+    # written back for as long as they still decode to those arrays.
+    originals: Mapping[str, Array] = field(default_factory=dict)
+    elements: tuple[Element, ...] = ()
+    info: tuple[str, ...] = ()  # PLY obj_info lines
 
 
 class Bulk(NamedTuple):
@@ -54,6 +77,7 @@ class Scene:
     sh: Array  # [N, K, 3] float32
     features: Array | None  # [N, C] float32, blended like colours on request
     metadata: Metadata
+    extras: Extras
 
     def __init__(
         self,
@@ -66,6 +90,7 @@ class Scene:
         colors: ArrayLike | None = None,
         features: ArrayLike | None = None,
         metadata: Metadata | None = None,
+        extras: Extras | None = None,
     ) -> None:
         means = as_array("means", means, ("N", 3))
         count = len(means)
@@ -78,12 +103,22 @@ class Scene:
             None if features is None else as_array("features", features, (count, "C"), np.float32)
         )
         self.metadata = metadata or Metadata()
+        self.extras = extras or Extras()
+        for name, column in (*self.extras.properties.items(), *self.extras.originals.items()):
+            as_array(name, column, (count,))
 
     def __len__(self) -> int:
         return len(self.means)
 
     def __repr__(self) -> str:
         return f"Scene({len(self):,} splats, SH degree {self.sh_degree})"
+
+    def replace(self, **changes: Any) -> "Scene":
+        """A scene that shares everything with this one but the given constructor arguments."""
+        kept = {name: getattr(self, name) for name in _FIELDS}
+        if "colors" in changes:
+            del kept["sh"]
+        return Scene(**kept | changes)
 
     @property
     def sh_degree(self) -> int:

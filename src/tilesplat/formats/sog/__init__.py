@@ -1,0 +1,1 @@
+"""SOG: a scene as WebP images and codebooks."""

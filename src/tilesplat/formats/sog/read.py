@@ -1,0 +1,141 @@
+"""Reading one SOG scene, of version 1, 2 or 3."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilesplat.core.arrays import Array, as_array
+from tilesplat.core.errors import FormatError
+from tilesplat.core.scene import Extras, Metadata, Scene
+from tilesplat.formats import codes
+from tilesplat.formats.blocks import for_blocks, in_threads
+from tilesplat.formats.checks import blank_scene, check_size, whole
+from tilesplat.formats.codes import BYTES, lookup
+from tilesplat.formats.comments import with_comments
+from tilesplat.formats.folders import Files
+from tilesplat.formats.sog.images import decode, open_image
+
+PALETTE_COLUMNS = 64
+_BLIND_TYPES = {"u8": "u1", "u16": "<u2", "u24": "<u4", "u32": "<u4", "f16": "<f2", "f32": "<f4"}
+_COMPONENT_OF_BYTE = ((BYTES / 255 - 0.5) * codes.SQRT2).astype(np.float32)
+
+
+class _Tables(NamedTuple):
+    """What each stored number means. The first three have a table for each axis or colour."""
+
+    means: Array  # [3, 65536]
+    scales: Array  # [3, 256]
+    dc: Array  # [3, 256]
+    opacities: Array  # [256]
+
+
+def read_scene(meta: dict[str, Any], files: Files) -> Scene:
+    version, count = meta.get("version", 1), count_of(meta)
+    tables = _tables(meta, version)
+    low, high = meta["means"]["files"]
+    names = [low, high, *(meta[key]["files"][0] for key in ("scales", "quats", "sh0"))]
+    images = [open_image(files, name, count, count) for name in names]
+    degree = 0
+    if "shN" in meta:
+        images.append(open_image(files, meta["shN"]["files"][1], count, count))
+        entries = min(whole(meta["shN"].get("count", 1 << 16), "shN.count"), 1 << 20)
+        images.append(open_image(files, meta["shN"]["files"][0], 0, 6 * entries))
+        degree = codes.degree_of(images[-1].width / PALETTE_COLUMNS)
+    scene = blank_scene(count, degree)
+    low, high, scales, quats, sh0, *higher = in_threads(decode, images)
+    palette = _palette(meta["shN"], higher[1], degree) if degree else None
+
+    def fill(block: slice) -> None:
+        positions = high[block].astype(np.uint16) << 8 | low[block]
+        if palette is not None:
+            labels = higher[0][block].view("<u4")[:, 0] & (0xFFFFFF if version == 3 else 0xFFFF)
+            lookup(palette, labels, out=scene.sh[block])
+        for axis in range(3):
+            scene.means[block, axis] = lookup(tables.means[axis], positions[:, axis])
+            scene.scales[block, axis] = lookup(tables.scales[axis], scales[block, axis])
+            scene.sh[block, 0, axis] = lookup(tables.dc[axis], sh0[block, axis])
+        scene.opacities[block] = lookup(tables.opacities, sh0[block, 3])
+        scene.quats[block] = (_exponential_map if version == 3 else _smallest_three)(quats[block])
+
+    for_blocks(fill, count)
+    return scene.replace(metadata=metadata_of(meta), extras=Extras(_blind(meta, files, count)))
+
+
+def count_of(meta: dict[str, Any]) -> int:
+    version = meta.get("version", 1)
+    if version not in (1, 2, 3):
+        raise FormatError(f"SOG version {version!r:.20} is unknown; versions 1 to 3 are supported")
+    count = whole(meta["means"]["shape"][0] if version == 1 else meta["count"], "the splat count")
+    check_size(count, 0)
+    return count
+
+
+def metadata_of(meta: dict[str, Any]) -> Metadata:
+    antialiased = meta.get("model") == "antialiased" or meta.get("antialias") is True
+    return with_comments(Metadata(antialiased), meta.get("comments") or ())
+
+
+def _tables(meta: dict[str, Any], version: int) -> _Tables:
+    logs = _ramps(meta["means"], 65536)
+    means = np.sign(logs) * np.expm1(np.abs(logs))
+    if version == 1:
+        scales, colors = _ramps(meta["scales"], 256), _ramps(meta["sh0"], 256)
+        dc, opacities = colors[:3], codes.sigmoid(colors[3])
+    else:
+        scales, dc = (np.tile(_codebook(meta[key]), (3, 1)) for key in ("scales", "sh0"))
+        opacities = (BYTES / 204) ** 2 if version == 3 else BYTES / 255
+    return _Tables(*(table.astype(np.float32) for table in (means, np.exp(scales), dc, opacities)))
+
+
+def _ramps(entry: dict[str, Any], steps: int) -> Array:
+    low, high = (np.array(entry[key], np.float64).ravel()[:4] for key in ("mins", "maxs"))
+    return np.linspace(low, high, steps, axis=1)
+
+
+def _codebook(entry: dict[str, Any]) -> Array:
+    # JSON has no infinity, and writers put null for the log of a zero scale and for unused codes.
+    values = as_array("a codebook", np.array(entry["codebook"], np.float64), ("256",))[:256]
+    return np.pad(np.nan_to_num(values, nan=-np.inf), (0, 256 - len(values)), "edge")
+
+
+def _palette(entry: dict[str, Any], pixels: Array, degree: int) -> Array:
+    """[entries + 1, K, 3], with room for the base colour. Labels past the end get the zero row."""
+    table = _codebook(entry) if "codebook" in entry else _ramps(entry, 256)[0]
+    centroids = pixels.reshape(-1, (degree + 1) ** 2 - 1, 4)[: entry.get("count"), :, :3]
+    palette = np.zeros((len(centroids) + 1, (degree + 1) ** 2, 3), np.float32)
+    palette[:-1, 1:] = lookup(table.astype(np.float32), centroids)
+    return palette
+
+
+def _smallest_three(pixels: Array) -> Array:
+    others = [lookup(_COMPONENT_OF_BYTE, pixels[:, channel]) for channel in range(3)]
+    quats = codes.join_largest(pixels[:, 3] & 3, others)
+    quats[pixels[:, 3] < 252] = (1, 0, 0, 0)
+    return quats
+
+
+def _exponential_map(pixels: Array) -> Array:
+    x, y, z = ((pixels[:, channel] - np.float32(128)) / 127 for channel in range(3))
+    length = np.sqrt(x * x + y * y + z * z)
+    factor = np.sin(np.pi / 2 * length) / np.maximum(length, 1e-9)
+    return np.stack([np.cos(np.pi / 2 * length), x * factor, y * factor, z * factor], axis=1)
+
+
+def _blind(meta: dict[str, Any], files: Files, count: int) -> dict[str, Array]:
+    """Version 3's extra values for each splat, such as ids."""
+    properties = {}
+    for entry in meta.get("blind") or ():
+        pixels = decode(open_image(files, entry["files"][0], count, count))[:count]
+        for field in entry["fields"]:
+            kind = field["type"].replace("unorm", "u")
+            dtype, width = np.dtype(_BLIND_TYPES[kind]), int(kind[1:]) // 8
+            padded = np.zeros((count, dtype.itemsize), np.uint8)
+            padded[:, :width], pixels = pixels[:, :width], pixels[:, width:]
+            column = padded.view(dtype)[:, 0]
+            if kind != field["type"]:
+                low, high = field.get("range", (0, 1))
+                column = low + (high - low) * (column / np.iinfo(dtype).max)
+            properties[str(field["name"])] = (
+                column.astype("f4") if column.dtype.kind == "f" else column
+            )
+    return properties
