@@ -1,0 +1,111 @@
+"""Blends sorted splats one at a time, each over every pixel of its bounding box."""
+
+import contextlib
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.options import Settings
+from tilesplat.reference.splats import Splats
+
+MAX_ALPHA = 0.99
+STOP = 1e-4  # No splat may take a pixel's transmittance this low.
+_ROWS_PER_TASK = 32
+
+
+class Pixels(NamedTuple):
+    """[H, W] each, but for `values`."""
+
+    limit: Array  # Only a splat nearer than this is blended. A stopped pixel's is −∞.
+    transmittance: Array
+    values: Array  # [H, W, C]: weighted sums of `Splats.values`
+    depth: Array  # a weighted sum
+    median_depth: Array
+    best_weight: Array
+    best_index: Array
+    contributors: Array
+
+
+def blend(splats: Splats, limit: Array, period: float, settings: Settings, stop: bool) -> Pixels:
+    """`limit` is the depth of the mesh at each pixel."""
+    shape = limit.shape
+    pixels = Pixels(
+        limit=limit.astype(np.float64),
+        transmittance=np.ones(shape),
+        values=np.zeros((*shape, splats.values.shape[1])),
+        depth=np.zeros(shape),
+        median_depth=np.zeros(shape),
+        best_weight=np.zeros(shape),
+        best_index=np.full(shape, -1, np.int32),
+        contributors=np.zeros(shape, np.int32),
+    )
+    enough = float(settings.transmittance_cutoff) if stop else -1.0
+    rules = (period, float(settings.alpha_cutoff), min(enough, STOP), enough)
+
+    def blend_from(top: int) -> None:
+        _blend_rows(splats, pixels, top, min(top + _ROWS_PER_TASK, shape[0]), *rules)
+
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+        list(pool.map(blend_from, range(0, shape[0], _ROWS_PER_TASK)))
+    return pixels
+
+
+@numba.njit(nogil=True, error_model="numpy")
+def _blend_rows(
+    splats: Splats,
+    pixels: Pixels,
+    top: int,
+    bottom: int,
+    period: float,
+    least_alpha: float,
+    stop_before: float,
+    stop_after: float,
+) -> None:
+    limit, light, sums, depths, medians, best_weights, best_indices, contributors = pixels
+    width, values = float(light.shape[1]), splats.values
+    for splat in range(len(splats.index)):
+        x, y = splats.centre[splat, 0] - 0.5, splats.centre[splat, 1] - 0.5
+        wide, tall = splats.extent[splat, 0], splats.extent[splat, 1]
+        if y + tall < top or y - tall > bottom:
+            continue
+        left, right = max(x - wide, 0.0), min(x + wide + 1, width)
+        if period and (x + wide - period >= 0 or x - wide + period <= width):
+            left, right = 0.0, width
+        xy, yy, determinant = splats.covariance[splat]
+        slope, row_precision, column_precision = xy / yy, yy / determinant, 1 / yy
+        opacity, depth = splats.opacity[splat], splats.depth[splat]
+        furthest = 2 * math.log(opacity / least_alpha)
+        for row in range(math.ceil(max(y - tall, top)), int(min(y + tall + 1, bottom))):
+            for column in range(math.ceil(min(left, width)), int(max(right, 0.0))):
+                dx, dy = column - x, row - y
+                if period:
+                    dx -= period * np.floor(dx / period + 0.5)
+                # dᵀ Σ⁻¹ d, with the square completed
+                distance = (dx - slope * dy) ** 2 * row_precision + dy * dy * column_precision
+                if not (distance <= furthest and depth < limit[row, column]):
+                    continue
+                before = light[row, column]
+                weight = before * min(MAX_ALPHA, opacity * math.exp(-0.5 * distance))
+                after = before - weight
+                if after <= stop_after:
+                    limit[row, column] = -np.inf
+                if after <= stop_before:
+                    continue
+                light[row, column] = after
+                for channel in range(values.shape[1]):
+                    sums[row, column, channel] += weight * values[splat, channel]
+                depths[row, column] += weight * depth
+                contributors[row, column] += 1
+                if after <= 0.5 < before:
+                    medians[row, column] = depth
+                if weight > best_weights[row, column]:
+                    best_weights[row, column] = weight
+                    best_indices[row, column] = splats.index[splat]
+
+
+with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
+    _blend_rows.enable_caching()

@@ -1,0 +1,102 @@
+"""The reference's stages in order, and the outputs that follow from the blended pixels."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilesplat.core.arrays import Array, as_rigid
+from tilesplat.core.backend import Shot
+from tilesplat.core.camera import Camera
+from tilesplat.core.compositing import BLACK, MeshBuffer, Sky, as_background
+from tilesplat.core.errors import InputError
+from tilesplat.core.frame import Frame
+from tilesplat.core.options import NEAR_PER_RADIUS, Options, Settings, resolve
+from tilesplat.core.scene import Scene
+from tilesplat.reference import colors, lenses
+from tilesplat.reference.blend import Pixels, blend
+from tilesplat.reference.splats import Splats, period, project
+
+
+def render(
+    scene: Scene | Sequence[Scene],
+    camera: Camera,
+    outputs: str | Iterable[str] = ("rgb",),
+    *,
+    options: Options | None = None,
+    background: ArrayLike | Sky | None = None,
+    mesh: MeshBuffer | None = None,
+    poses: ArrayLike | None = None,
+    stop: bool = True,
+) -> Frame:
+    """What `Renderer.render` approximates, in float64. It has every output but "stats".
+
+    With `stop=False` a pixel blends every splat, however little light is left.
+    """
+    scenes = [scene] if isinstance(scene, Scene) else list(scene)
+    names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+    settings = resolve(scenes[0].metadata, options, "quality", names)
+    near = NEAR_PER_RADIUS * scenes[0].bulk.radius if camera.near is None else camera.near
+    behind = BLACK if background is None else as_background(background)
+    shot = Shot(camera, near, behind, mesh, _checked_poses(poses, len(scenes)))
+    limit = np.full((camera.height, camera.width), np.inf) if mesh is None else mesh.depth
+    with np.errstate(all="ignore"):
+        splats = _sorted_splats(scenes, shot, settings)
+        pixels = blend(splats, limit, period(camera), settings, stop)
+        images = _images(pixels, limit, shot, settings)
+    images["visible"] = np.zeros(sum(map(len, scenes)), bool)
+    images["visible"][splats.index] = True
+    wanted = {"rgba", *settings.outputs}
+    return Frame(camera, {name: image for name, image in images.items() if name in wanted})
+
+
+def _checked_poses(poses: ArrayLike | None, count: int) -> list[Array] | None:
+    if poses is None:
+        return None
+    matrices = np.asarray(poses)
+    matrices = matrices[None] if matrices.ndim == 2 else matrices
+    if len(matrices) != count:
+        raise InputError(f"there are {count} scene(s) but {len(matrices)} pose(s)")
+    return [as_rigid("a pose", pose) for pose in matrices]
+
+
+def _sorted_splats(scenes: list[Scene], shot: Shot, settings: Settings) -> Splats:
+    parts, first = [], 0
+    for scene, pose in zip(scenes, shot.poses or [np.eye(4)] * len(scenes), strict=True):
+        part = project(scene, pose, shot, settings)
+        parts.append(part._replace(index=part.index + first))
+        first += len(scene)
+    splats = Splats._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    order = np.argsort(splats.key, kind="stable")
+    return Splats._make(np.ascontiguousarray(array[order]) for array in splats)
+
+
+def _images(pixels: Pixels, mesh_depth: Array, shot: Shot, settings: Settings) -> dict[str, Array]:
+    light, covered = pixels.transmittance, np.isfinite(mesh_depth)
+    behind = colors.convert(_behind(shot, covered), "srgb", settings.blend_space)
+    rgb = pixels.values[..., :3] + light[..., None] * behind
+    alpha = np.where(covered, 1, 1 - light)
+    depth = pixels.depth + np.where(covered, light * mesh_depth, 0)
+    images = {
+        "rgba": np.dstack([colors.convert(rgb, settings.blend_space, "srgb"), alpha]),
+        "depth": np.where(alpha > 0, depth / alpha, 0),
+        "median_depth": np.where(covered & (light > 0.5), mesh_depth, pixels.median_depth),
+        "index": pixels.best_index,
+        "contributors": pixels.contributors,
+        "features": pixels.values[..., 3:],
+    }
+    if "normals" in settings.outputs:
+        normals, images["features"] = np.split(images["features"], [3], axis=2)
+        lengths = np.linalg.norm(normals, axis=2, keepdims=True)
+        images["normals"] = np.where(lengths > 0, normals / lengths, 0)
+    return images
+
+
+def _behind(shot: Shot, covered: Array) -> Array:
+    """The sRGB colour of the mesh where there is one, and of the background elsewhere."""
+    if isinstance(shot.background, Sky):
+        to_sky = shot.background.rotation @ shot.camera.camera_to_world[:3, :3]
+        behind = colors.sample_sky(shot.background.image, lenses.rays(shot.camera) @ to_sky.T)
+    else:
+        behind = np.asarray(shot.background, np.float64)
+    return behind if shot.mesh is None else np.where(covered[..., None], shot.mesh.rgb, behind)
