@@ -1,0 +1,33 @@
+"""A camera for each lens model."""
+
+from support import small_camera
+
+from tilesplat import Camera, Lens
+
+LENS_SAMPLES = {
+    "pinhole": (),
+    "orthographic": (),
+    "opencv": (-0.21, 0.04, 0.004, -0.003, -0.002, 0.03, 0.004, 0.001),
+    "fov": (0.9,),
+    "division": (-0.15,),
+    "fisheye": (-0.03, 0.012, -0.004, 0.0002),
+    "thin_prism_fisheye": (0.04, -0.01, 0.003, -0.004, 0.002, -0.0003, 0.005, -0.002),
+    "rad_tan_thin_prism_fisheye": (
+        *(0.05, -0.02, 0.004, -0.001, 2e-4, -2e-5),
+        *(0.003, -0.002, 0.004, -0.001, -0.003, 0.0005),
+    ),
+    "eucm": (0.6, 1.1),
+    "equirectangular": (),
+}
+
+
+def lens_camera(lens, focal=None, **rest):
+    """An off-centre camera with a `Lens`, or a model's sample. A wide one stands in the scene."""
+    lens = Lens(lens, LENS_SAMPLES[lens]) if isinstance(lens, str) else lens
+    base = small_camera(**({"eye": (0.2, -0.1, -0.7)} if lens.is_wide else {}) | rest)
+    pose, width, height = base.world_to_camera, base.width, base.height
+    if lens.model == "equirectangular":
+        return Camera.equirectangular(pose, width, height, near=base.near, far=base.far)
+    focal = focal or width * (0.38 if lens.is_wide or lens.model == "orthographic" else 0.85)
+    matrix = [[focal, 0, width / 2 + 0.7], [0, 1.05 * focal, height / 2 - 1.2], [0, 0, 1]]
+    return Camera(pose, matrix, width, height, base.near, far=base.far, lens=lens)
