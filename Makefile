@@ -1,0 +1,44 @@
+# `make demo` and `make test` set up all they need in .venv. They take Python 3.11 or later.
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+# NVIDIA drivers from 580 on run CUDA 13; older ones get the CUDA 12 wheels.
+DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
+	| sed -n '1s/^\([0-9][0-9]*\)\..*/\1/p')
+GPU_EXTRA := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo cuda || echo cuda12))
+# The tests compile every GPU kernel, which takes no GPU.
+TEST_GPU_EXTRA := $(or $(GPU_EXTRA),$(if $(filter Linux,$(shell uname -s)),cuda))
+
+comma := ,
+DEMO_SETUP := .venv/installed-demo-$(GPU_EXTRA)
+TEST_SETUP := .venv/installed-test-$(TEST_GPU_EXTRA)
+
+.PHONY: demo test lint test-setup
+
+demo: $(DEMO_SETUP)
+	$(BIN)/tilesplat demo -o demo.png
+
+test: $(TEST_SETUP)
+	$(BIN)/pytest -n 2
+
+lint: $(TEST_SETUP)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-setup: $(TEST_SETUP)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo 'tilesplat needs Python 3.11 or later: try make PYTHON=python3.12'; exit 1; }
+	$(PYTHON) -m venv .venv
+
+$(DEMO_SETUP): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check -e '.$(GPU_EXTRA:%=[%])'
+	@touch $@
+
+$(TEST_SETUP): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check -e '.[test$(TEST_GPU_EXTRA:%=$(comma)%)]'
+	@touch $@

@@ -1,0 +1,35 @@
+"""`tilesplat demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilesplat.cli.console import say
+from tilesplat.cli.flags import DeviceFlags, parse_size, with_groups
+
+
+@with_groups
+def demo(
+    machine: DeviceFlags,
+    out: Annotated[
+        Path, typer.Option("-o", "--out", help="An image; or a splat file, for the scene itself.")
+    ] = Path("demo.png"),
+    size: Annotated[str, typer.Option(metavar="WxH", help="Of the image.")] = "1920x1080",
+    detail: Annotated[float, typer.Option(help="Multiplies the number of splats.")] = 1.0,
+) -> None:
+    """Render the built-in scene."""
+    from tilesplat import formats
+    from tilesplat.formats.images import HOLDS, save_image
+    from tilesplat.tools.cameras import with_size
+    from tilesplat.tools.demo.scene import demo_scene, demo_sky
+
+    width, height = parse_size(size)
+    scene = demo_scene(detail)
+    if out.suffix.lower() in HOLDS:
+        assert scene.metadata.camera is not None
+        camera = with_size(scene.metadata.camera, width, height)
+        save_image(out, machine.renderer(scene).render(camera, background=demo_sky()))
+    else:
+        formats.save(scene, out)
+    say(f"wrote {out} ({len(scene):,} splats)")

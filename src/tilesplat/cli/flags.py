@@ -1,0 +1,114 @@
+"""Flags that several commands share, in groups, and the parsing of their values."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from tilesplat.cli.console import say
+from tilesplat.core.compositing import Color
+from tilesplat.core.errors import InputError
+from tilesplat.core.options import Options, PresetName
+from tilesplat.core.scene import MAX_SH_DEGREE, ColorSpace, Scene, SortKey
+from tilesplat.renderer import Renderer
+
+PixelType = Literal["uint8", "float16", "float32"]
+SceneFile = Annotated[Path, typer.Argument(metavar="SCENE", help="A splat file, in any format.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Up = Annotated[
+    str | None, typer.Option(metavar="AXIS", help="Which way is up in the file, such as +z or -y.")
+]
+
+
+def flag(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each dataclass parameter as a flag for each of its fields."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def flattened(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
+
+    flat = [p for name, own in parameters.items() for p in fields.get(name, {name: own}).values()]
+    flattened.__annotations__ = {p.name: p.annotation for p in flat}
+    vars(flattened)["__signature__"] = inspect.Signature(
+        [p.replace(kind=p.KEYWORD_ONLY) for p in flat]
+    )
+    return flattened
+
+
+@dataclass(frozen=True)
+class DeviceFlags:
+    device: Annotated[str, flag("Device", "auto, cpu, cuda or cuda:N.")] = "auto"
+    preset: Annotated[PresetName, flag("Device", "Trades accuracy for speed.")] = "balanced"
+
+    def renderer(self, scenes: Scene | Sequence[Scene]) -> Renderer:
+        renderer = Renderer(scenes, self.device, preset=self.preset)
+        if self.device != "auto":  # The library has said which it took, and why.
+            say(f"device: {renderer.device}")
+        return renderer
+
+
+@dataclass(frozen=True)
+class DrawFlags:
+    """The fields of `Options`."""
+
+    antialiased: Annotated[
+        bool | None, flag("Drawing", "By default, as the file says.", "--antialiased/--classic")
+    ] = None
+    filter_size: Annotated[float | None, flag("Drawing", "Variance added, in pixels².")] = None
+    sort: Annotated[SortKey | None, flag("Drawing", "What splats are ordered by.")] = None
+    blend_space: Annotated[ColorSpace | None, flag("Drawing", "Where colours mix.")] = None
+    scale: Annotated[float, flag("Drawing", "Multiplies every splat's size.")] = 1.0
+    max_sh_degree: Annotated[int, flag("Drawing", "0 is no view dependence.")] = MAX_SH_DEGREE
+    alpha_cutoff: Annotated[float | None, flag("Drawing", "The least alpha that counts.")] = None
+    transmittance_cutoff: Annotated[
+        float | None, flag("Drawing", "A pixel may stop when this little light is left.")
+    ] = None
+
+    def options(self) -> Options:
+        return Options(**asdict(self))
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*0*([1-9]\d{0,8})\s*[xX×]\s*0*([1-9]\d{0,8})\s*", text)
+    if match is None:
+        raise InputError(f"--size is WIDTHxHEIGHT, such as 1920x1080; got {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def parse_numbers(name: str, text: str, count: int | None = None) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, text.split(",")))
+    except ValueError:
+        numbers = ()
+    if not numbers or count not in (None, len(numbers)):
+        raise InputError(f"{name} takes {count or 'its'} numbers with commas between; got {text!r}")
+    return numbers
+
+
+def parse_color(text: str) -> Color:
+    """R,G,B from 0 to 1, or a CSS colour."""
+    from PIL import ImageColor
+
+    if re.fullmatch(r"[-+\d.,e ]+", text):
+        color = parse_numbers("--background", text, 3)
+        if not all(0 <= channel <= 1 for channel in color):
+            raise InputError(f"R,G,B run from 0 to 1; for 0 to 255, write 'rgb({text})'")
+        return color
+    try:
+        return tuple(channel / 255 for channel in ImageColor.getrgb(text)[:3])
+    except ValueError:
+        raise InputError(f"{text!r} is no colour: use a name, #rrggbb or R,G,B") from None

@@ -1,0 +1,111 @@
+"""The flags of `render` that say what is in the picture: scenes, background and mesh."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from tilesplat.cli.flags import flag, parse_color
+from tilesplat.core.arrays import Array, as_array, as_rigid
+from tilesplat.core.compositing import MeshBuffer, Sky
+from tilesplat.core.errors import FormatError, InputError
+from tilesplat.core.scene import Scene
+from tilesplat.formats import load
+
+_PANEL = "Compositing"
+
+
+def _file(help: str) -> Any:
+    return flag(_PANEL, help, metavar="FILE")
+
+
+@dataclass(frozen=True)
+class LayerFlags:
+    background: Annotated[
+        str | None,
+        flag(_PANEL, "A colour (white, #336699, 0.2,0.4,0.6), an image, or transparent."),
+    ] = None
+    sky: Annotated[Path | None, _file("An equirectangular image to put behind the scene.")] = None
+    mesh: Annotated[Path | None, _file("An .npz with a mesh renderer's rgb and depth.")] = None
+    poses: Annotated[Path | None, _file("An .npy with a 4×4 pose for each scene.")] = None
+    colors: Annotated[Path | None, _file("An .npy with RGB for each splat, in place of SH.")] = None
+    features: Annotated[Path | None, _file("An .npy with channels for each splat.")] = None
+
+    @property
+    def transparent(self) -> bool:
+        return self.background == "transparent"
+
+    def scenes(self, paths: Sequence[Path], up: str | None) -> list[Scene]:
+        scenes = [load(path, up=up) for path in paths]
+        colors = _per_scene(self.colors, scenes, 3)
+        features = _per_scene(self.features, scenes, "C")
+        return [
+            Scene(
+                *(scene.means, scene.quats, scene.scales, scene.opacities),
+                scene.sh if color is None else None,
+                colors=color,
+                features=feature,
+                metadata=scene.metadata
+                if color is None
+                else replace(scene.metadata, color_space="srgb"),
+            )
+            for scene, color, feature in zip(scenes, colors, features, strict=True)
+        ]
+
+    def pose_matrices(self, count: int) -> Array | None:
+        if self.poses is None:
+            return None
+        (poses,) = _read_arrays(self.poses)
+        poses = as_array("--poses", poses[None] if poses.ndim == 2 else poses, (count, "4", 4))
+        return np.array([as_rigid("a pose", pose) for pose in poses])
+
+    def mesh_buffer(self) -> MeshBuffer | None:
+        return None if self.mesh is None else MeshBuffer(*_read_arrays(self.mesh, "rgb", "depth"))
+
+    def behind(self, up: Array) -> Any:
+        """The background, with a sky turned so that its top is `up`."""
+        from tilesplat.formats.images import read_image
+        from tilesplat.tools.framing import level_axes
+
+        if self.sky is not None:
+            if self.background is not None:
+                raise InputError("give --background or --sky, and not both")
+            right, ahead, _ = level_axes(up)
+            return Sky(read_image(self.sky), np.column_stack([[right, -up, ahead], np.zeros(3)]))
+        if self.background is None or self.transparent:
+            return None
+        is_file = Path(self.background).suffix[1:].isalpha()
+        return read_image(self.background) if is_file else parse_color(self.background)
+
+
+def posed(scene: Scene, pose: Array) -> Scene:
+    """The scene with its splats' centres moved, which is enough to frame it."""
+    means = scene.means @ pose[:3, :3].T + pose[:3, 3]
+    metadata = replace(scene.metadata, camera=None)
+    return Scene(means, scene.quats, scene.scales, scene.opacities, scene.sh, metadata=metadata)
+
+
+def _per_scene(path: Path | None, scenes: list[Scene], channels: int | str) -> list[Any]:
+    """Rows for all splats, cut into those of each scene."""
+    if path is None:
+        return [None] * len(scenes)
+    ends = np.cumsum([len(scene) for scene in scenes])
+    (rows,) = _read_arrays(path)
+    rows = as_array(str(path), rows[:, None] if rows.ndim == 1 else rows, (int(ends[-1]), channels))
+    return np.split(rows, ends[:-1])
+
+
+def _read_arrays(path: Path, *names: str) -> list[Array]:
+    """The named arrays of an .npz or, with no names, the one of an .npy."""
+    try:
+        with path.open("rb") as file:
+            if not names:
+                return [np.lib.format.read_array(file)]
+            with np.lib.npyio.NpzFile(file) as archive:
+                return [archive[name] for name in names]
+    except (ValueError, KeyError, EOFError, BadZipFile) as error:
+        wanted = f"an .npz with {' and '.join(names)}" if names else "an .npy of numbers"
+        raise FormatError(f"{path} is not {wanted}: {error}") from error

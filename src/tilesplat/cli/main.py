@@ -1,0 +1,71 @@
+"""The `tilesplat` command."""
+
+import logging
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from tilesplat.cli.bench import bench
+from tilesplat.cli.console import LogHandler, say
+from tilesplat.cli.demo import demo
+from tilesplat.cli.evaluate import evaluate
+from tilesplat.cli.render import render
+from tilesplat.cli.view import view
+from tilesplat.core.errors import TilesplatError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, render, view, bench):
+    app.command()(command)
+app.command("eval")(evaluate)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"tilesplat {version('tilesplat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A fast renderer for 3D Gaussian splats, for NVIDIA GPUs and CPUs."""
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command and return its exit status. Bad input ends it with one line."""
+    log, handler = logging.getLogger("tilesplat"), LogHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        app(arguments, prog_name="tilesplat")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except (TilesplatError, OSError, MemoryError) as error:
+        say(f"error: {_described(error)}")
+        return 1
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Cleans up as Ctrl-C does.
+    sys.exit(run(sys.argv[1:]))
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or "out of memory"

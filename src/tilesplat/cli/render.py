@@ -1,0 +1,132 @@
+"""`tilesplat render`."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilesplat.cli.console import say, with_progress
+from tilesplat.cli.flags import DeviceFlags, DrawFlags, PixelType, Up, flag, with_groups
+from tilesplat.cli.layers import LayerFlags, posed
+from tilesplat.cli.shots import CameraFlags, Shots
+from tilesplat.core.errors import InputError
+from tilesplat.core.frame import Frame
+from tilesplat.formats.images import DEPTH_SCALE, HOLDS
+from tilesplat.formats.video import ENCODERS, check_video_file, save_video
+from tilesplat.tools.sequences import OUTPUT_OF_VIEW, Export, file_stems
+
+_PANEL = "Output"
+_VIEWS = ", ".join(view for view in OUTPUT_OF_VIEW if view != "rgba")
+
+
+@dataclass(frozen=True)
+class OutputFlags:
+    out: Annotated[str, flag(_PANEL, "An image, a video or a folder.", "-o", "--out")]
+    show: Annotated[str, flag(_PANEL, f"One or more, with commas, of: {_VIEWS}.")] = "rgb"
+    format: Annotated[str, flag(_PANEL, "Of the files in a folder: png, jpg, exr or npy.")] = "png"
+    colorize: Annotated[bool, flag(_PANEL, "False colour, not numbers.", "--colorize")] = False
+    depth_scale: Annotated[float, flag(_PANEL, "A depth PNG's steps per unit.")] = DEPTH_SCALE
+    dtype: Annotated[PixelType, flag(_PANEL, "Of colour and alpha in EXR and .npy.")] = "float32"
+    stats: Annotated[bool, flag(_PANEL, "Print each frame's counts and times.", "--stats")] = False
+
+    @property
+    def is_folder(self) -> bool:
+        return (
+            self.out.endswith(("/", os.sep)) or os.path.isdir(self.out) or not Path(self.out).suffix
+        )
+
+    @property
+    def suffix(self) -> str:
+        return ("." + self.format.lstrip(".") if self.is_folder else Path(self.out).suffix).lower()
+
+    @property
+    def video(self) -> str | None:
+        return self.suffix if self.suffix in ENCODERS and not self.is_folder else None
+
+    def export(self, transparent: bool, fps: float | None) -> Export:
+        """What to write, refused now if it cannot be."""
+        views = [view.strip().replace("-", "_") for view in self.show.split(",")]
+        views = ["rgba" if transparent and view == "rgb" else view for view in views]
+        export = Export(views, self.colorize, self.depth_scale)
+        if self.video:
+            export.check_video()
+            check_video_file(self.video, fps or 30)
+        elif self.suffix in HOLDS or self.is_folder:
+            export.check(self.suffix)
+        else:
+            known = ", ".join([*HOLDS, *ENCODERS])
+            raise InputError(f"cannot write {self.suffix}: use {known}, or end a folder with /")
+        return export
+
+    def pixel_type(self, transparent: bool) -> str:
+        if self.suffix in (".exr", ".npy"):
+            return self.dtype
+        return "float32" if transparent else "uint8"  # Straight alpha divides colour by alpha.
+
+
+@with_groups
+def render(
+    scenes: Annotated[
+        list[Path], typer.Argument(metavar="SCENE...", help="Splat files, sorted as one.")
+    ],
+    output: OutputFlags,
+    viewpoint: CameraFlags,
+    layers: LayerFlags,
+    drawing: DrawFlags,
+    machine: DeviceFlags,
+    up: Up = None,
+) -> None:
+    """Render an image, a folder of images or a video."""
+    export, options = output.export(layers.transparent, viewpoint.fps), drawing.options()
+    splats, poses = layers.scenes(scenes, up), layers.pose_matrices(len(scenes))
+    if poses is None:
+        shots = viewpoint.shots(splats, scenes[0], output.video)
+    else:
+        shots = viewpoint.shots(list(map(posed, splats, poses)), None, output.video)
+    shots = shots if output.video or output.is_folder else _first_of(shots)
+    export.picture_arguments.update(scene=splats, options=options, poses=poses)
+    background, mesh = layers.behind(shots.up), layers.mesh_buffer()
+    frames = machine.renderer(splats).stream(
+        shots.cameras,
+        export.outputs + (("stats",) if output.stats else ()),
+        options=options,
+        background=background,
+        mesh=mesh,
+        poses=poses,
+        dtype=output.pixel_type(layers.transparent),
+    )
+    _write(_with_stats(frames) if output.stats else frames, shots, export, output)
+
+
+def _first_of(shots: Shots) -> Shots:
+    if len(shots.names) > 1:
+        say(f"drawing the first of {len(shots.names)} cameras: -o FOLDER/ draws them all")
+    return shots._replace(cameras=islice(shots.cameras, 1), names=shots.names[:1])
+
+
+def _write(frames: Iterable[Frame], shots: Shots, export: Export, output: OutputFlags) -> None:
+    out, count = Path(output.out), len(shots.names)
+    if output.video:
+        save_video(out, with_progress(export.pictures(frames), count, "encoding"), shots.fps)
+        say(f"wrote {out} ({count} frames at {shots.fps:g} a second)")
+    elif output.is_folder:
+        paths = (out / (stem + output.suffix) for stem in file_stems(shots.names))
+        deque(with_progress(export.save(frames, paths), count, "rendering"), maxlen=0)
+        say(f"wrote {count} frame(s) to {out}")
+    else:
+        deque(export.save(frames, [out]), maxlen=0)
+        say(f"wrote {out}")
+
+
+def _with_stats(frames: Iterable[Frame]) -> Iterator[Frame]:
+    for number, frame in enumerate(frames):
+        stats = frame.stats
+        stages = " ".join(f"{stage}_ms={value:.3f}" for stage, value in stats.stage_ms.items())
+        counts = f"visible={stats.visible} pairs={stats.pairs} longest_list={stats.longest_list}"
+        typer.echo(f"frame={number} {counts} {stages}")
+        yield frame

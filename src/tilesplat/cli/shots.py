@@ -1,0 +1,166 @@
+"""The flags of `render` that choose its cameras, and the cameras that they come to."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from tilesplat import formats
+from tilesplat.cli.console import say
+from tilesplat.cli.flags import flag, parse_numbers, parse_size
+from tilesplat.core.arrays import Array
+from tilesplat.core.camera import Camera, look_at_pose
+from tilesplat.core.errors import InputError, LimitError, TilesplatError
+from tilesplat.core.lens import Lens
+from tilesplat.core.scene import Scene
+from tilesplat.tools.cameras import with_fov, with_lens, with_size
+from tilesplat.tools.framing import Framing, frame_scene
+from tilesplat.tools.paths import orbit, smooth_path
+
+MAX_FRAMES = 1_000_000
+_FPS, _SECONDS = 30.0, 8.0
+_SIZE, _GIF_SIZE = (1920, 1080), (640, 360)
+_WIDE_FOV = 180.0
+_PANEL = "Cameras"
+
+
+class Shots(NamedTuple):
+    cameras: Iterable[Camera]
+    names: Sequence[str]  # one for each camera; empty along a path
+    fps: float
+    up: Array
+
+
+@dataclass(frozen=True)
+class CameraFlags:
+    cameras: Annotated[
+        Path | None, flag(_PANEL, "A dataset's cameras, or a camera path.", metavar="FILE")
+    ] = None
+    camera: Annotated[str | None, flag(_PANEL, "Only this one: a name, or a number from 0.")] = None
+    size: Annotated[
+        str | None, flag(_PANEL, "By default, the cameras' or 1920x1080.", metavar="WxH")
+    ] = None
+    fov: Annotated[float | None, flag(_PANEL, "Vertical field of view, in degrees.")] = None
+    eye: Annotated[str | None, flag(_PANEL, "Where to stand.", metavar="X,Y,Z")] = None
+    target: Annotated[str | None, flag(_PANEL, "What to face.", metavar="X,Y,Z")] = None
+    lens: Annotated[
+        str | None,
+        flag(_PANEL, "Such as fisheye, equirectangular, orthographic or opencv:-0.2,0.05."),
+    ] = None
+    near: Annotated[float | None, flag(_PANEL, "Splats any nearer are left out.")] = None
+    far: Annotated[float | None, flag(_PANEL, "Splats any further are left out.")] = None
+    fps: Annotated[float | None, flag(_PANEL, "Frames a second. By default, 30.")] = None
+    seconds: Annotated[float | None, flag(_PANEL, "Of an orbit or a path. By default, 8.")] = None
+
+    def __post_init__(self) -> None:
+        if self.cameras is not None and (self.eye or self.target):
+            raise InputError("--eye and --target place a camera of their own: leave out --cameras")
+        if self.camera is not None and self.cameras is None:
+            raise InputError("--camera picks one of --cameras, which is missing")
+        for name, value in (("--fps", self.fps), ("--seconds", self.seconds)):
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{name} must be above zero, not {value}")
+
+    def shots(self, scenes: list[Scene], scene_path: Path | None, video: str | None) -> Shots:
+        """`video` is the suffix of the video to make, if it is one."""
+        moving = bool(video or self.fps or self.seconds)
+        size = parse_size(self.size) if self.size else None
+        if self.cameras is None:
+            known = cameras_beside(scene_path) if scene_path else []
+            framing, views = self._framed(
+                scenes, known, size, _GIF_SIZE if video == ".gif" else _SIZE
+            )
+            path_fps = None
+        else:
+            views, path_fps = _read_cameras(self.cameras)
+            framing = frame_scene(scenes, views)
+            views = [self._adjusted(view, size, framing) for view in self._picked(views)]
+        fps = self.fps or path_fps or _FPS
+        if not moving or (path_fps == fps and not self.seconds and len(views) > 1):
+            return Shots(views, [view.name for view in views], fps, framing.up)
+        own_seconds = len(views) / path_fps if path_fps and len(views) > 1 else None
+        count = _frame_count(fps, self.seconds or own_seconds or max(_SECONDS, len(views) / 4))
+        if len(views) == 1:
+            return Shots(
+                orbit(views[0], framing.target, framing.up, count), [""] * count, fps, framing.up
+            )
+        return Shots(smooth_path(views, count, timed=bool(path_fps)), [""] * count, fps, framing.up)
+
+    def _framed(
+        self,
+        scenes: list[Scene],
+        known: list[Camera],
+        size: tuple[int, int] | None,
+        usual_size: tuple[int, int],
+    ) -> tuple[Framing, list[Camera]]:
+        lens = self._lens() or Lens()
+        width, height = usual_size
+        width, height = size or (width, width // 2 if lens.model == "equirectangular" else height)
+        fov = None if lens.is_wide else self.fov
+        framing = frame_scene(scenes, known, aspect=width / height, fov=fov)
+        if self.eye:
+            framing = framing._replace(eye=np.array(parse_numbers("--eye", self.eye, 3)))
+        if self.target:
+            framing = framing._replace(target=np.array(parse_numbers("--target", self.target, 3)))
+        own = scenes[0].metadata.camera
+        if own is not None and not (known or self.eye or self.target or lens.is_wide):
+            return framing, [self._adjusted(own, size, framing)]
+        camera = framing.camera(width, height)
+        if lens.model == "equirectangular":  # Level, so that the horizon is straight.
+            ahead = np.cross(framing.up, camera.rotation[:3])
+            pose = look_at_pose(framing.eye, framing.eye + ahead, framing.up)
+            camera = replace(camera, world_to_camera=pose)
+        return framing, [self._adjusted(camera, None, framing)]
+
+    def _picked(self, views: list[Camera]) -> list[Camera]:
+        if self.camera is None:
+            return views
+        numbered = {str(number): view for number, view in enumerate(views)}
+        choices = {Path(view.name).stem: view for view in views} | numbered
+        choices |= {view.name: view for view in views if view.name not in numbered}
+        if self.camera not in choices:
+            raise InputError(f"no camera {self.camera!r}: give a name, or 0 to {len(views) - 1}")
+        return [choices[self.camera]]
+
+    def _adjusted(self, camera: Camera, size: tuple[int, int] | None, framing: Framing) -> Camera:
+        camera = with_size(camera, *size) if size else camera
+        lens, fov = self._lens(), self.fov
+        if lens is not None:
+            fov = _WIDE_FOV if fov is None and lens.is_wide and not camera.lens.is_wide else fov
+            camera = with_lens(camera, lens, math.dist(camera.position, framing.target) or 1.0)
+        camera = camera if fov is None else with_fov(camera, fov)
+        near = camera.near if self.near is None else self.near
+        return replace(camera, near=near, far=camera.far if self.far is None else self.far)
+
+    def _lens(self) -> Lens | None:
+        if self.lens is None:
+            return None
+        model, _, parameters = self.lens.partition(":")
+        return Lens(model, parse_numbers("--lens", parameters) if parameters else ())
+
+
+def cameras_beside(scene_path: Path) -> list[Camera]:
+    """The cameras that a trainer left with the scene. They only help, so bad ones are let go."""
+    try:
+        found = formats.find_cameras(scene_path)
+        cameras = [] if found is None else formats.load_cameras(found)
+    except (TilesplatError, OSError) as error:
+        say(f"warning: not using the cameras beside the scene: {error}")
+        return []
+    if cameras:
+        say(f"framing by the cameras in {found}")
+    return cameras
+
+
+def _read_cameras(path: Path) -> tuple[list[Camera], float | None]:
+    """The cameras, and their frame rate if they are the frames of a path."""
+    return formats.load_cameras(path), None
+
+
+def _frame_count(fps: float, seconds: float) -> int:
+    if fps * seconds > MAX_FRAMES:
+        raise LimitError(f"that is {fps * seconds:.3g} frames; the limit is {MAX_FRAMES:,}")
+    return max(1, round(fps * seconds))

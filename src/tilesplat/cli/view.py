@@ -1,0 +1,42 @@
+"""`tilesplat view`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilesplat import formats
+from tilesplat.cli.console import say
+from tilesplat.cli.flags import DeviceFlags, DrawFlags, SceneFile, Up, with_groups
+from tilesplat.cli.shots import cameras_beside
+
+
+@with_groups
+def view(
+    scene: SceneFile,
+    machine: DeviceFlags,
+    drawing: DrawFlags,
+    cameras: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="To jump to. By default, the scene's own.")
+    ] = None,
+    up: Up = None,
+    host: Annotated[str, typer.Option(help="Whoever can reach it sees the scene.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8080,
+    origin: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Also serve a proxy's page at this URL.")
+    ] = None,
+) -> None:
+    """Look at a scene in the browser."""
+    from tilesplat.viewer.address import Address
+    from tilesplat.viewer.server import Viewer
+    from tilesplat.viewer.stage import Stage
+
+    address, options = Address(host, port, tuple(origin or ())), drawing.options()
+    address.check()
+    splats = formats.load(scene, up=up)
+    known = cameras_beside(scene) if cameras is None else formats.load_cameras(cameras)
+    viewer = Viewer(
+        Stage(splats, machine.device, machine.preset, options), address, known, scene.name
+    )
+    say(f"drawing on {viewer.device}: open {viewer.url} (Ctrl-C stops)")
+    viewer.wait()

@@ -1,0 +1,61 @@
+"""The browser's coordinates: z up, with the subject at the origin and a few units from the eye.
+
+Its controls then move at one speed, and its float32 stays precise, whatever the scene's units.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tilesplat.core.arrays import Array, as_finite
+from tilesplat.core.camera import Camera
+from tilesplat.tools.framing import Framing, level_axes
+from tilesplat.tools.paths import rotation_of
+
+MAX_SIDE, MAX_PIXELS = 4096, 3840 * 2160  # of a frame, whatever size a browser asks for
+MIN_FOV, MAX_FOV = 5.0, 150.0
+_EYE_DISTANCE = 3.0
+
+
+class Space:
+    def __init__(self, framing: Framing) -> None:
+        self.framing = framing
+        self.axes = level_axes(framing.up)  # scene to browser
+        self._unit = math.dist(framing.eye, framing.target) / _EYE_DISTANCE
+
+    def to_browser(self, point: Any) -> Array:
+        return self.axes @ (point - self.framing.target) / self._unit
+
+    def camera_of(self, handle: Any) -> Camera:
+        """The camera in the scene that sees what a browser's does. Its numbers are not trusted."""
+        quaternion = as_finite("the browser's rotation", handle.wxyz, (4,))
+        position = as_finite("the browser's position", handle.position, (3,)).clip(-1e6, 1e6)
+        pose = np.eye(4)
+        pose[:3, :3] = rotation_of(quaternion if quaternion.any() else pose[0]).T @ self.axes
+        pose[:3, 3] = -pose[:3, :3] @ (position @ self.axes * self._unit + self.framing.target)
+        fov = clamped(math.degrees(handle.fov), MIN_FOV, MAX_FOV)
+        return Camera.from_fov(pose, fov, *bounded_size(handle.image_width, handle.image_height))
+
+    def move(self, handle: Any, camera: Camera) -> None:
+        """Put a browser's camera where `camera` is, with its focus as deep as the subject."""
+        right, _, forward = np.reshape(camera.rotation, (3, 3)) @ self.axes.T
+        position = self.to_browser(np.array(camera.position))
+        up = np.array([0.0, 0.0, 1.0]) - right * right[2]  # as upright as the camera's roll allows
+        own_up = np.cross(right, forward)
+        handle.position = position
+        handle.look_at = position + forward * max(-position @ forward, 1.0)
+        handle.up_direction = up if up @ own_up > 0.1 else own_up
+        handle.fov = math.radians(clamped(camera.fov, MIN_FOV, MAX_FOV))
+
+
+def bounded_size(width: float, height: float) -> tuple[int, int]:
+    """In the same proportions, within the limits."""
+    width, height = clamped(width, 1, 1e9), clamped(height, 1, 1e9)
+    zoom = min(1, MAX_SIDE / max(width, height), math.sqrt(MAX_PIXELS / (width * height)))
+    return max(1, int(width * zoom)), max(1, int(height * zoom))
+
+
+def clamped(value: float, low: float, high: float) -> float:
+    """A NaN becomes `low`."""
+    return min(value, high) if value > low else low

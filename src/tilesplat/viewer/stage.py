@@ -1,0 +1,113 @@
+"""The scene that all of a viewer's browsers look at, and pictures of it."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilesplat.core.arrays import Array, as_rigid
+from tilesplat.core.camera import Camera
+from tilesplat.core.compositing import BLACK, Color
+from tilesplat.core.errors import InputError
+from tilesplat.core.frame import Stats
+from tilesplat.core.options import Options, PresetName
+from tilesplat.core.scene import MAX_SH_DEGREE, Scene
+from tilesplat.renderer import Renderer
+from tilesplat.tools.pictures import OUTPUT_OF_PICTURE, picture
+
+
+class Look(NamedTuple):
+    """What a browser's panel chooses."""
+
+    picture: str = "rgb"
+    preset: PresetName = "balanced"
+    sh_degree: int = MAX_SH_DEGREE
+    background: Color = BLACK
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    """Replaced whole by an update, so that no frame mixes two."""
+
+    scenes: list[Scene]
+    poses: Array | None = None
+    renderers: dict[str, Renderer] = field(default_factory=dict)  # by preset, made on first use
+
+
+class Stage:
+    def __init__(
+        self,
+        scene: Scene | Sequence[Scene],
+        device: str = "auto",
+        preset: PresetName = "balanced",
+        options: Options | None = None,
+    ) -> None:
+        self.device, self.options = device, options or Options()
+        self.first_look = Look(preset=preset, sh_degree=self.options.max_sh_degree)
+        self._lock = threading.Lock()
+        self.content = self._prepared(scene)
+        self.device = self.content.renderers[preset].device
+
+    def update(self, scene: Scene | Sequence[Scene] | None, poses: ArrayLike | None) -> None:
+        """Browsers go on seeing the old scene until the new one is prepared."""
+        content = self.content if scene is None else self._prepared(scene)
+        if poses is not None:
+            given = np.asarray(poses)
+            matrices = [as_rigid("a pose", each) for each in np.array(given, ndmin=3)]
+            if len(matrices) != len(content.scenes):
+                raise InputError(
+                    f"there are {len(content.scenes)} scene(s) but {len(matrices)} pose(s)"
+                )
+            content = replace(content, poses=np.array(matrices))
+        self.content = content
+
+    def draw(self, camera: Camera, look: Look, measure: bool = False) -> tuple[Array, Stats | None]:
+        """uint8 pixels of three channels, or four of which the last means nothing."""
+        content, options = self.content, replace(self.options, max_sh_degree=look.sh_degree)
+        frame = (
+            self._renderer(content, look.preset)
+            .render(
+                camera,
+                (OUTPUT_OF_PICTURE[look.picture], *(("stats",) if measure else ())),
+                options=options,
+                background=look.background,
+                poses=content.poses,
+                dtype="uint8",
+            )
+            .numpy()
+        )
+        if look.picture == "rgb":
+            pixels = frame.rgba
+        else:
+            pixels = picture(
+                frame, look.picture, scene=content.scenes, options=options, poses=content.poses
+            )
+        return pixels, frame.stats if measure else None
+
+    def surface_at(self, camera: Camera, look: Look, x: float, y: float) -> Array | None:
+        """The point of the scene seen at a place in a pinhole's image, given from 0 to 1."""
+        content = self.content
+        renderer = self._renderer(content, look.preset)
+        frame = renderer.render(camera, "median_depth", options=self.options, poses=content.poses)
+        column = min(max(int(x * camera.width), 0), camera.width - 1)
+        row = min(max(int(y * camera.height), 0), camera.height - 1)
+        depth = float(np.asarray(frame.median_depth)[row, column])
+        ray = np.linalg.solve(camera.K, (column + 0.5, row + 0.5, 1))
+        return (camera.camera_to_world @ (*depth * ray, 1))[:3] if depth > 0 else None
+
+    def _prepared(self, scene: Scene | Sequence[Scene]) -> Content:
+        preset = self.first_look.preset
+        renderer = Renderer(scene, self.device, preset=preset)
+        return Content(
+            [scene] if isinstance(scene, Scene) else list(scene), None, {preset: renderer}
+        )
+
+    def _renderer(self, content: Content, preset: PresetName) -> Renderer:
+        if preset not in content.renderers:
+            with self._lock:
+                if preset not in content.renderers:
+                    content.renderers[preset] = Renderer(content.scenes, self.device, preset=preset)
+        return content.renderers[preset]
