@@ -1,17 +1,70 @@
-import pytest
-from hypothesis import settings
+from functools import cache
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tilesplat import DeviceError
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["cpu"])
+@cache
+def _why_no_gpu():
+    try:
+        from tilesplat.cuda.driver import open_gpu
+
+        open_gpu(0)
+    except (ImportError, DeviceError) as error:
+        return str(error)
+    return None
+
+
+@pytest.fixture
+def cuda():
+    """A real GPU."""
+    if reason := _why_no_gpu():
+        pytest.skip(f"no GPU: {reason}")
+    return "cuda"
+
+
+@pytest.fixture
+def emulator(monkeypatch):
+    """Makes the device "cuda" an emulator, which runs the kernels' source in Python."""
+    driver = pytest.importorskip("tilesplat.cuda.driver")
+    from emulator import EmulatedGpu
+
+    gpu = EmulatedGpu()
+    monkeypatch.setattr(driver, "open_gpu", lambda index: gpu)
+    return gpu
+
+
+def _set_up(request):
+    if request.param == "cpu":
+        return "cpu"
+    request.getfixturevalue(request.param)
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "emulator", "cuda"])
 def device(request):
     """Each back end, for small scenes and images."""
-    return request.param
+    return _set_up(request)
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(params=["cpu", "cuda"])
 def real_device(request):
     """Each back end that is fast enough for large scenes and images."""
-    return request.param
+    return _set_up(request)
+
+
+@pytest.fixture(params=["emulator", "cuda"])
+def gpu_device(request):
+    """The CUDA back end, emulated and real."""
+    return _set_up(request)

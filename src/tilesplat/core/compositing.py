@@ -32,6 +32,7 @@ class MeshBuffer:
         depth = as_array("the mesh's depth", depth, self.rgb.shape[:2], np.float32)
         # [H, W] float32, infinite where there is no geometry
         self.depth = np.ascontiguousarray(np.where(depth > 0, depth, np.float32(np.inf)))
+        self.depth.flags.writeable = False
 
 
 Color = tuple[float, ...]

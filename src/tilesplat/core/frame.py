@@ -1,5 +1,6 @@
 """The result of a render."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,8 +48,12 @@ class Frame:
 
     def numpy(self) -> "Frame":
         """This frame with every image as a NumPy array."""
+        return self.map(np.asarray)
+
+    def map(self, convert: Callable[[Any], Any]) -> "Frame":
+        """This frame with `convert` applied to every image: `frame.map(torch.from_dlpack)`."""
         outputs = self._outputs.items()
-        return Frame(self.camera, {k: v if k == "stats" else np.asarray(v) for k, v in outputs})
+        return Frame(self.camera, {k: v if k == "stats" else convert(v) for k, v in outputs})
 
     @property
     def rgba(self) -> Any:

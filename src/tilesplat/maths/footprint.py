@@ -55,15 +55,15 @@ def half_extent(shape: Shape, reach: float) -> tuple[float, float]:
 def span(shape: Shape, reach: float, top: float, bottom: float) -> tuple[bool, float, float]:
     """Whether the footprint meets the band top ≤ dy ≤ bottom, and its least and most dx there."""
     a, b, c = shape
-    shear = b / c
+    shear, inverse_a = b / c, ONE / a
     # In terms of v the footprint is a·dx = ±√(reach² − v²) − shear·v, which is leftmost at `turn`.
     turn = shear * reach / math.sqrt(ONE + shear * shear)
     low, high = c * top, c * bottom
     left, right = min(max(turn, low), high), min(max(-turn, low), high)
     return (
         (low <= reach) & (high >= -reach),
-        (-math.sqrt(max(reach * reach - left * left, ZERO)) - shear * left) / a,
-        (math.sqrt(max(reach * reach - right * right, ZERO)) - shear * right) / a,
+        (-math.sqrt(max(reach * reach - left * left, ZERO)) - shear * left) * inverse_a,
+        (math.sqrt(max(reach * reach - right * right, ZERO)) - shear * right) * inverse_a,
     )
 
 

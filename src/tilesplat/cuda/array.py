@@ -1,0 +1,108 @@
+"""An image on the GPU."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from tilesplat.core.arrays import Array
+from tilesplat.cuda.memory import Loan, Pool
+
+_DLPACK_CUDA = 2
+_LEGACY_STREAM = 0  # It waits for other libraries' writes on the default stream.
+
+
+class DeviceArray:
+    """A finished array in GPU memory.
+
+    `numpy.asarray` copies it to the host. DLPack and `__cuda_array_interface__` share it, and it
+    is ready on every stream. It can be sliced with integers, slices and `...`.
+    """
+
+    __slots__ = ("_host_pool", "_loan", "_view", "dtype", "shape")
+
+    def __init__(
+        self, loan: Loan, host_pool: Pool, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._loan, self._host_pool = loan, host_pool
+        self.shape, self.dtype = shape, dtype
+        self._view: tuple[int, tuple[int, ...]] | None = None  # offset and strides, in bytes
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({list(self.shape)}, {self.dtype}, {self.device})"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self._loan.buffer.gpu.index}"
+
+    def __getitem__(self, key: Any) -> "DeviceArray":
+        parts = key if isinstance(key, tuple) else (key,)
+        if not all(part is ... or isinstance(part, int | np.integer | slice) for part in parts):
+            raise TypeError("a DeviceArray takes integers and slices: use numpy.asarray for more")
+        # NumPy works out the layout, on a stand-in that is never read.
+        offset, strides = self._layout()
+        whole = as_strided(np.empty(1, self.dtype), self.shape, strides)
+        part = whole[parts if ... in parts else (*parts, ...)]
+        result = DeviceArray(self._loan, self._host_pool, part.shape, self.dtype)
+        result._view = offset + part.ctypes.data - whole.ctypes.data, part.strides
+        return result
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("an array on the GPU cannot reach the host without a copy")
+        gpu = self._loan.buffer.gpu
+        with gpu:
+            array = self.start_download(_LEGACY_STREAM)
+            gpu.wait(_LEGACY_STREAM)
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def start_download(self, stream: int) -> Array:
+        """A NumPy array that holds the values once `stream` has caught up."""
+        source = self._loan.buffer
+        loan = self._host_pool.lend(source.size)
+        source.gpu.copy(loan.buffer.address, source.address, source.size, stream)
+        return np.asarray(_HostMemory(loan, self._interface(loan.buffer.address)))
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        self._loan.exported = True
+        return self._interface(self._loan.buffer.address) | {"stream": None}
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self._loan.buffer.gpu.index
+
+    def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        from cuda.core.utils import StridedMemoryView  # Slow to import, and only needed here.
+
+        with self._loan.buffer.gpu:
+            view = StridedMemoryView.from_cuda_array_interface(self, stream_ptr=-1)
+        return view.__dlpack__(**options)
+
+    def _layout(self) -> tuple[int, tuple[int, ...]]:
+        inner = (math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim))
+        return self._view or (0, tuple(self.dtype.itemsize * count for count in inner))
+
+    def _interface(self, address: int) -> dict[str, Any]:
+        offset, strides = self._layout()
+        return {
+            "shape": self.shape,
+            "strides": strides,
+            "typestr": self.dtype.str,
+            "data": (address + offset, False),
+            "version": 3,
+        }
+
+
+class _HostMemory:
+    """Keeps pinned memory on loan for as long as a NumPy array looks at it."""
+
+    def __init__(self, loan: Loan, interface: dict[str, Any]) -> None:
+        self._loan, self.__array_interface__ = loan, interface

@@ -1,0 +1,208 @@
+"""The one module that talks to NVIDIA's driver. Addresses and streams are plain integers."""
+
+import ctypes
+import itertools
+import sys
+import threading
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver as cu
+
+from tilesplat.core.errors import DeviceError, OutOfMemoryError
+from tilesplat.cuda.toolchain.cache import cubins_for
+from tilesplat.cuda.toolchain.kernel import Kernel
+
+LEAST_ARCHITECTURE = 75
+_CUDA_MAJOR = cu.CUDA_VERSION // 1000
+_SUCCESS = cu.CUresult.CUDA_SUCCESS
+_Attribute = cu.CUdevice_attribute
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    blocks: int
+    arguments: Sequence[int]
+
+
+def _check(result: tuple[Any, ...]) -> Any:
+    if result[0] is not _SUCCESS:
+        if result[0] is cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise OutOfMemoryError("the GPU is out of memory: free some, or render on the CPU")
+        text = cu.cuGetErrorString(result[0])[1] or b"unknown error"
+        raise DeviceError(f"the NVIDIA driver reports: {text.decode()} ({result[0].name})")
+    return result[-1]
+
+
+@cache
+def open_gpu(index: int) -> "Gpu":
+    """The GPU of that number, or a `DeviceError` that says why it cannot be used."""
+    try:
+        _check(cu.cuInit(0))
+    except DeviceError:
+        raise
+    except RuntimeError as error:  # The driver's library did not load.
+        raise DeviceError("no NVIDIA driver was found") from error
+    major = _check(cu.cuDriverGetVersion()) // 1000
+    if major < _CUDA_MAJOR:
+        raise DeviceError(
+            f"the NVIDIA driver is for CUDA {major} but the wheels are for CUDA {_CUDA_MAJOR}: "
+            "update the driver, or install the 'cuda12' extra instead of 'cuda'"
+        )
+    count = _check(cu.cuDeviceGetCount())
+    if index >= count:
+        raise DeviceError(f"there is no cuda:{index}: this machine has {count} GPU(s)")
+    return Gpu(index)
+
+
+class Gpu:
+    """One device's primary context, which torch shares. Use it inside `with gpu:`."""
+
+    def __init__(self, index: int) -> None:
+        device = _check(cu.cuDeviceGet(index))
+        major, minor, self.sm_count = (
+            _check(cu.cuDeviceGetAttribute(attribute, device))
+            for attribute in (
+                _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                _Attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+            )
+        )
+        self.index = index
+        self.architecture: int = 10 * major + minor
+        self.name: str = _check(cu.cuDeviceGetName(96, device)).split(b"\0")[0].decode()
+        if self.architecture < LEAST_ARCHITECTURE:
+            raise DeviceError(f"{self.name} is sm_{self.architecture}; sm_75 or later is needed")
+        self.total_bytes: int = _check(cu.cuDeviceTotalMem(device))
+        self._context = _check(cu.cuDevicePrimaryCtxRetain(device))
+        self._functions: dict[Kernel, Any] = {}
+        self._loading = threading.Lock()
+
+    def __enter__(self) -> None:
+        _check(cu.cuCtxPushCurrent(self._context))
+
+    def __exit__(self, *exception: object) -> None:
+        cu.cuCtxPopCurrent()
+
+    def allocate(self, size: int, host: bool) -> int:
+        """Device memory, or pinned host memory that kernels can reach at the same address."""
+        return int(_check(cu.cuMemAllocHost(size) if host else cu.cuMemAlloc(size)))
+
+    def free(self, address: int, host: bool) -> None:
+        self._destroy(cu.cuMemFreeHost if host else cu.cuMemFree, address)
+
+    def new_stream(self) -> int:
+        return int(_check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)))
+
+    def free_stream(self, stream: int) -> None:
+        self._destroy(cu.cuStreamDestroy, stream)
+
+    def copy(self, target: int, source: int, size: int, stream: int) -> None:
+        _check(cu.cuMemcpyAsync(target, source, size, stream))
+
+    def fill(self, address: int, byte: int, size: int, stream: int) -> None:
+        _check(cu.cuMemsetD8Async(address, byte, size, stream))
+
+    def wait(self, stream: int) -> None:
+        _check(cu.cuStreamSynchronize(stream))
+
+    def wait_for_all(self) -> None:
+        """Waits for every stream, other libraries' too."""
+        _check(cu.cuCtxSynchronize())
+
+    def load(self, kernels: Sequence[Kernel]) -> None:
+        """Makes kernels ready to launch."""
+        most_shared = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        with self._loading:
+            new = [kernel for kernel in kernels if kernel not in self._functions]
+            for kernel, cubin in zip(
+                new, cubins_for(new, self.architecture, _CUDA_MAJOR), strict=True
+            ):
+                module = _check(cu.cuModuleLoadData(cubin))
+                function = _check(cu.cuModuleGetFunction(module, kernel.name.encode()))
+                _check(cu.cuFuncSetAttribute(function, most_shared, 4 * kernel.shared_words))
+                self._functions[kernel] = function
+
+    def resident_blocks(self, kernel: Kernel) -> int:
+        """How many blocks of a kernel run at once."""
+        shape = kernel.threads, 4 * kernel.shared_words
+        each = _check(
+            cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._functions[kernel], *shape)
+        )
+        return int(each * self.sm_count)
+
+    def launch(self, launch: Launch, stream: int, early: bool = False) -> None:
+        """With `early`, the blocks may start before the kernel ahead ends, and must await it."""
+        kernel = launch.kernel
+        config = cu.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = launch.blocks, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = kernel.threads, 1, 1
+        config.sharedMemBytes, config.hStream = 4 * kernel.shared_words, stream
+        if early and self.architecture >= 90 and cu.cuDriverGetVersion()[1] >= 12030:
+            attribute = cu.CUlaunchAttribute()
+            attribute.id = (
+                cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            )
+            attribute.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [attribute], 1
+        kinds = tuple(
+            ctypes.c_void_p if pointee else ctypes.c_int for pointee in kernel.parameters.values()
+        )
+        _check(
+            cu.cuLaunchKernelEx(
+                config, self._functions[kernel], (tuple(launch.arguments), kinds), 0
+            )
+        )
+
+    def record(self, launches: Sequence[Launch], stream: int, timed: bool) -> "Graph":
+        return Graph(self, launches, stream, timed)
+
+    def _destroy(self, destroy: Any, handle: Any, exiting: Any = sys.is_finalizing) -> None:
+        """For finalisers, which run on any thread and have nobody to tell of an error."""
+        if not exiting() and cu.cuCtxPushCurrent(self._context)[0] is _SUCCESS:
+            destroy(handle)
+            cu.cuCtxPopCurrent()
+
+
+class Graph:
+    """Kernels that run one after another, started by a single call."""
+
+    _executable: Any = None
+
+    def __init__(self, gpu: Gpu, launches: Sequence[Launch], stream: int, timed: bool) -> None:
+        self._gpu, self._stream = gpu, cu.CUstream(stream)
+        self._events = [_check(cu.cuEventCreate(0)) for _ in range(timed * (len(launches) + 1))]
+        _check(
+            cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        )
+        try:
+            self._mark(0)
+            for number, launch in enumerate(launches):
+                gpu.launch(launch, stream, early=number > 0 and not timed)
+                self._mark(number + 1)
+        finally:
+            captured = cu.cuStreamEndCapture(stream)
+        definition = _check(captured)
+        try:
+            self._executable = _check(cu.cuGraphInstantiate(definition, 0))
+        finally:
+            cu.cuGraphDestroy(definition)
+
+    def __del__(self) -> None:
+        if self._executable is not None:
+            self._gpu._destroy(cu.cuGraphExecDestroy, self._executable)
+        for event in self._events:
+            self._gpu._destroy(cu.cuEventDestroy, event)
+
+    def start(self) -> None:
+        _check(cu.cuGraphLaunch(self._executable, self._stream))
+
+    def milliseconds(self) -> list[float]:
+        """The time of each kernel in the last run, if the graph is timed."""
+        return [_check(cu.cuEventElapsedTime(*pair)) for pair in itertools.pairwise(self._events)]
+
+    def _mark(self, number: int) -> None:
+        if self._events:
+            external = cu.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
+            _check(cu.cuEventRecordWithFlags(self._events[number], self._stream, external))

@@ -1,0 +1,248 @@
+"""Blends each bin's sorted list into its pixels.
+
+A block owns one bin, or one part of a long list, and takes it a chunk at a time. All its threads
+put the chunk's entries in shared memory, with the tiles that each touches. Its warps then take
+tiles from a queue, until every tile is opaque or the list ends. Between chunks, pixels wait in a
+layer. Where a list has several parts, the last block to finish lays them over each other in order.
+"""
+
+import math
+
+from tilesplat.cuda.kernels import blend_exact, blend_tensor
+from tilesplat.cuda.kernels import layout as at
+from tilesplat.cuda.kernels.blend_variant import MASK_STRIDE, TILES, BlendVariant
+from tilesplat.cuda.kernels.collectives import take_ticket, transpose_bits, warp_index, work_item
+from tilesplat.cuda.kernels.fill import nearest_copy
+from tilesplat.cuda.kernels.hits import list_hits, tiles_touched
+from tilesplat.cuda.kernels.pixels import (
+    CLEAR,
+    LIGHT,
+    Pixel,
+    load_pixel,
+    over,
+    pixel_index,
+    position_in_bin,
+    store_pixel,
+    write_pixel,
+)
+from tilesplat.cuda.toolchain import primitives as gpu
+from tilesplat.cuda.toolchain.dialect import unrolled, variant
+from tilesplat.cuda.toolchain.primitives import Floats, Halves, Ints, shared, shared_floats
+from tilesplat.maths.scalar import f32, i32
+from tilesplat.maths.view import LOG_CUTOFF
+
+Sources = tuple[Floats, Floats, Ints, Floats, int]  # records, details, users, features, channels
+# The bin's first pixel, the layer for its pixels, and whether they are final when this block ends.
+Target = tuple[int, int, Floats, bool]
+# How many entries it has, whether it is its part's first and last, and its greatest depth.
+Chunk = tuple[int, bool, bool, float]
+
+V = variant(BlendVariant)
+
+
+def blend(
+    frame: Ints,
+    counters: Ints,
+    bins: Ints,
+    busiest_first: Ints,
+    blend_extras: Ints,
+    keys: Ints,
+    records: Floats,
+    details: Floats,
+    users: Ints,
+    features: Floats,
+    feature_count: int,
+    layers: Floats,
+) -> None:
+    """`layers` has one for each block, and then those that `plan` gave out."""
+    if gpu.thread_index() == 0:
+        if V.exact:
+            blend_exact.stage_blank(4 * V.chunk)
+        else:
+            blend_tensor.stage_blank(4 * V.chunk)
+    gpu.await_previous_stage()
+    sources = (records, details, users, features, feature_count)
+    while True:
+        ticket = take_ticket(counters + at.BLEND_TICKET, V.ticket)
+        if ticket >= counters[at.BLEND_ITEMS]:
+            return
+        bin, part = work_item(ticket, blend_extras, counters[at.BLEND_EXTRAS], busiest_first)
+        start, end, parts, first_layer = gpu.load4(bins + at.BIN_WORDS * bin)
+        row = gpu.floor((f32(bin) + 0.5) / f32(frame[at.COLUMNS]))
+        left = frame[at.LEFT] + (bin - row * frame[at.COLUMNS]) * V.bin_width
+        top = frame[at.TOP] + row * V.bin_height
+        first_layer += gpu.block_count()
+        layer = gpu.block_index()
+        if parts > 1:
+            share = (end - start + parts - 1) // parts
+            start = min(start + part * share, end)
+            end, layer = min(start + share, end), first_layer + part
+        if parts > 0:
+            target = (left, top, layers + layer * V.layer_words, parts == 1)
+            _blend_part(frame, sources, keys + 2 * start, end - start, target)
+        if parts == 0 or (parts > 1 and _is_last(bins + at.BIN_WORDS * bin, parts)):
+            _join_parts(frame, left, top, layers + first_layer * V.layer_words, parts)
+
+
+def _blend_part(frame: Ints, sources: Sources, keys: Ints, length: int, target: Target) -> None:
+    lane = gpu.lane_index()
+    if gpu.thread_index() < TILES:
+        x, y = position_in_bin(lane, 0)
+        shared_floats[V.light + lane] = (
+            1.0 if pixel_index(frame, target[0] + x, target[1] + y) >= 0 else -1.0
+        )
+    shift, gain = blend_tensor.calibrate(gpu.as_float(frame[at.VIEWS + LOG_CUTOFF]))
+    first = 0
+    while True:
+        count = min(length - first, V.chunk)
+        most_depth = gpu.as_float(keys[2 * (first + count) - 1]) if count > 0 else 1.0
+        chunk = (count, first == 0, first + count == length, most_depth)
+        _stage_chunk(frame, sources, keys + 2 * first, chunk, target, shift)
+        gpu.sync_block()
+        _blend_tiles(frame, sources, chunk, target, gain)
+        if chunk[2]:
+            return
+        gpu.sync_block()
+        if gpu.ballot(i32(shared_floats[V.light + lane] >= 0.0)) == 0:
+            return
+        first += V.chunk
+
+
+def _stage_chunk(
+    frame: Ints, sources: Sources, keys: Ints, chunk: Chunk, target: Target, shift: float
+) -> None:
+    thread, count = gpu.thread_index(), chunk[0]
+    if thread == 0:
+        shared[V.next_tile] = V.threads // at.WARP
+    for entry in range(thread, (count + at.WARP - 1) & -at.WARP, V.threads):
+        mask = 0
+        if entry < count:
+            key = gpu.load2(keys + 2 * entry)
+            mask = _stage_entry(frame, 4 * entry, sources, key, chunk[3], target, shift)
+        shared[V.masks + gpu.lane_index() * MASK_STRIDE + (entry >> 5)] = transpose_bits(mask)
+
+
+def _stage_entry(
+    frame: Ints,
+    entry: int,
+    sources: Sources,
+    key: tuple[int, int],
+    most_depth: float,
+    target: Target,
+    shift: float,
+) -> int:
+    """Returns the tiles that the entry touches."""
+    records, details, users, _, _ = sources
+    slot, sort_depth = key
+    x, y, a, b = gpu.load4f(records + at.RECORD_WORDS * slot)
+    c, reach_squared, red_green, blue = gpu.load4f(records + at.RECORD_WORDS * slot + 4)
+    left, top = nearest_copy(frame, f32(target[0]) + 0.5 - x), f32(target[1]) + 0.5 - y
+    detail = details + at.DETAIL_WORDS * slot
+    if V.exact:
+        user = users[slot] if "index" in V.outputs or "features" in V.outputs else 0
+        blend_exact.stage_entry(entry, x, y, (a, b, c), reach_squared, detail, user)
+    else:
+        blend_tensor.stage_entry(
+            entry,
+            left + V.bin_width / 2,
+            top + V.bin_height / 2,
+            (a, b, c),
+            reach_squared + shift,
+            (gpu.as_int(red_green), gpu.as_int(blue)),
+            (detail[3] if V.details else gpu.as_float(sort_depth)) / most_depth,
+        )
+    return tiles_touched(frame, left, top, (a, b, c), math.sqrt(reach_squared))
+
+
+def _blend_tiles(frame: Ints, sources: Sources, chunk: Chunk, target: Target, gain: Halves) -> None:
+    lane, tile = gpu.lane_index(), warp_index()
+    hits = 4 * (V.hit_lists + tile * V.hit_list_words)
+    while tile < TILES:
+        upcoming = gpu.count_up_shared(V.next_tile) if lane == 0 else 0
+        most = shared_floats[V.light + tile]
+        if most >= 0.0:
+            count = list_hits(V.masks + tile * MASK_STRIDE, chunk[0], hits)
+            if V.exact:
+                pixels = _exact_tile(frame, sources, hits, count, tile, chunk, target)
+            else:
+                limit = gpu.as_float(frame[at.MIN_TRANSMITTANCE]) / most
+                blend_tensor.blend_tile(hits, count, tile, limit, gain)
+                pixels = tuple(
+                    blend_tensor.blended_pixel(
+                        hits,
+                        target[2],
+                        tile,
+                        (lane + k * at.WARP) & (V.tile_pixels - 1),
+                        chunk[1],
+                        chunk[3],
+                    )
+                    for k in range(V.pixels_per_lane)
+                )
+            most = _put_tile(frame, tile, pixels, target, chunk[2])
+            gpu.sync_warp()
+            if lane == 0:
+                shared_floats[V.light + tile] = most
+        tile = gpu.shuffle(upcoming, 0)
+
+
+def _exact_tile(
+    frame: Ints,
+    sources: Sources,
+    hits: int,
+    count: int,
+    tile: int,
+    chunk: Chunk,
+    target: Target,
+) -> tuple[Pixel, ...]:
+    x, y = position_in_bin(tile, gpu.lane_index())
+    x, y = target[0] + x, target[1] + y
+    index = pixel_index(frame, x, y)
+    probe = blend_exact.probe_at(frame, f32(x) + 0.5, f32(y) + 0.5, index)
+    pixel = CLEAR if chunk[1] else load_pixel(target[2], tile * at.WARP + gpu.lane_index())
+    if "features" in V.outputs:
+        blend_exact.blend_features(
+            frame, hits, count, probe, pixel[LIGHT], sources[3], sources[4], index
+        )
+    return (blend_exact.blend_pixel(frame, hits, count, probe, pixel),)
+
+
+def _put_tile(
+    frame: Ints, tile: int, pixels: tuple[Pixel, ...], target: Target, is_last: bool
+) -> float:
+    """Writes a tile to the frame or to its layer. Returns its light, or −1 if it is finished."""
+    left, top, layer, is_whole = target
+    most = -1.0
+    if not is_last:
+        for k in unrolled(range(V.pixels_per_lane)):
+            most = max(most, pixels[k][LIGHT])
+        most = gpu.as_float(gpu.warp_max(gpu.as_int(most)))
+        most = most if most > gpu.as_float(frame[at.MIN_TRANSMITTANCE]) else -1.0
+    if V.tile_pixels >= at.WARP or gpu.lane_index() < V.tile_pixels:
+        for k in unrolled(range(V.pixels_per_lane)):
+            number = gpu.lane_index() + k * at.WARP
+            if is_whole and most < 0.0:
+                x, y = position_in_bin(tile, number)
+                index = pixel_index(frame, left + x, top + y)
+                if index >= 0:
+                    write_pixel(frame, index, pixels[k])
+            else:
+                store_pixel(layer, tile * V.tile_pixels + number, pixels[k])
+    return most
+
+
+def _is_last(bin: Ints, parts: int) -> bool:
+    gpu.fence()
+    arrived = take_ticket(bin + at.PARTS_DONE, V.ticket)
+    gpu.fence()
+    return arrived == parts - 1
+
+
+def _join_parts(frame: Ints, left: int, top: int, layers: Floats, parts: int) -> None:
+    for number in range(gpu.thread_index(), TILES * V.tile_pixels, V.threads):
+        x, y = position_in_bin(number // V.tile_pixels, number & (V.tile_pixels - 1))
+        index = pixel_index(frame, left + x, top + y)
+        if index >= 0:
+            pixel = CLEAR
+            for part in range(parts):
+                pixel = over(pixel, load_pixel(layers + part * V.layer_words, number))
+            write_pixel(frame, index, pixel)

@@ -1,0 +1,70 @@
+"""Things that a warp or a block does together. Every thread of it must make the call."""
+
+from tilesplat.cuda.kernels.layout import BIN_BITS, WARP
+from tilesplat.cuda.toolchain import primitives as gpu
+from tilesplat.cuda.toolchain.dialect import unrolled
+from tilesplat.cuda.toolchain.primitives import Ints, shared
+
+
+def warp_index() -> int:
+    """In the block. The shuffle shows the compiler that lanes agree, which makes branches cheap."""
+    index: int = gpu.shuffle(gpu.thread_index() >> 5, 0)
+    return index
+
+
+def warp_scan(value: int) -> int:
+    """The sum of `value` over this lane and those below it."""
+    for distance in unrolled((1, 2, 4, 8, 16)):
+        value = gpu.add_from_below(value, distance)
+    return value
+
+
+def block_scan(value: int, scratch: int, *, threads: int) -> tuple[int, int]:
+    """The sum over the threads below this one, and over all. Uses 32 words and one barrier."""
+    lane, warp = gpu.lane_index(), gpu.thread_index() >> 5
+    within = warp_scan(value)
+    if lane == WARP - 1:
+        shared[scratch + warp] = within
+    gpu.sync_block()
+    of_warp = shared[scratch + lane] if lane < threads // WARP else 0
+    return gpu.warp_sum(of_warp if lane < warp else 0) + within - value, gpu.warp_sum(of_warp)
+
+
+def reserve(counter: Ints, peers: int, wanted: bool) -> int:
+    """A place of its own for each lane that wants one, by one atomic for each set of `peers`."""
+    lane, leader = gpu.lane_index(), gpu.highest_bit(peers)
+    first = 0
+    if wanted and lane == leader:
+        first = gpu.fetch_add(counter, gpu.count_bits(peers))
+    place: int = gpu.shuffle(first, leader) + gpu.count_bits(peers & gpu.low_bits(lane))
+    return place
+
+
+def transpose_bits(row: int) -> int:
+    """Bit j of lane i becomes bit i of lane j."""
+    lane = gpu.lane_index()
+    for step in unrolled(
+        ((16, 0xFFFF), (8, 0xFF00FF), (4, 0xF0F0F0F), (2, 0x33333333), (1, 0x55555555))
+    ):
+        other = gpu.shuffle_xor(row, step[0])
+        upper = (lane & step[0]) != 0
+        kept = ~step[1] if upper else step[1]
+        turned = gpu.funnel(other, other, step[0] if upper else -step[0])
+        row = gpu.select_bits(kept, row, turned)
+    return row
+
+
+def take_ticket(counter: Ints, scratch: int) -> int:
+    """The block's next number from a queue. It also separates two uses of shared memory."""
+    gpu.sync_block()
+    if gpu.thread_index() == 0:
+        shared[scratch] = gpu.fetch_add(counter, 1)
+    gpu.sync_block()
+    ticket: int = gpu.shuffle(shared[scratch], 0)  # See `warp_index`.
+    return ticket
+
+
+def work_item(number: int, extras: Ints, extra_count: int, busiest_first: Ints) -> tuple[int, int]:
+    """The bin and the part of it that `plan` gave this number."""
+    item = extras[number] if number < extra_count else busiest_first[number - extra_count]
+    return item & ((1 << BIN_BITS) - 1), item >> BIN_BITS

@@ -1,0 +1,69 @@
+"""Where things are in the buffers that the stages share. All offsets are in 4-byte words.
+
+A splat's `slot` is its place in the prepared scene, where 32 neighbours form a cluster. A `bin` is
+a cell of 8×4 tiles with one depth-sorted list, and a `pair` is one entry of such a list. A frame
+is drawn as one or more `windows` of bins.
+"""
+
+from tilesplat.maths.view import VIEW_LENGTH
+
+WARP = 32
+CLUSTER = 32
+TILE_COLUMNS, TILE_ROWS = 8, 4  # in a bin
+MAX_BINS, MAX_BINS_A_SIDE = 8192, 256  # in a window
+
+# frame: what the host says of each window.
+RGBA_OUT = 0  # an address, like all that end in _OUT or _IN
+WIDTH, HEIGHT = 2, 3  # of the image
+LEFT, TOP = 4, 5  # the window's first pixel
+COLUMNS, ROWS = 6, 7  # of bins in the window
+BIN_WIDTH, BIN_HEIGHT = 8, 9
+PIXEL_BYTES = 10  # of RGBA: 16, 8 or 4
+BACKGROUND = 11  # 3 floats, sRGB
+MIN_TRANSMITTANCE = 14  # float
+PERIOD = 15  # float: the width of a whole turn, for an equirectangular lens
+DEPTH_OUT, MEDIAN_OUT, NORMALS_OUT, INDEX_OUT, CONTRIBUTORS_OUT = 16, 18, 20, 22, 24
+FEATURES_OUT, VISIBLE_OUT = 26, 28
+BACKGROUND_IN, RAYS_IN, MESH_RGB_IN, MESH_DEPTH_IN = 30, 32, 34, 36
+SKY_WIDTH, SKY_HEIGHT = 38, 39
+SKY_ROTATION = 40  # 9 floats: camera to sky
+VIEWS = 52  # one for each scene; see maths/view.py
+
+# counters: zero when a window starts. Those that many blocks change at once lie apart.
+VISIBLE_CLUSTERS = 0
+FILL_EXTRAS = 32  # Work beyond the first item of each cluster or bin is "extra", and comes first.
+SORT_TICKET = 64
+BLEND_TICKET = 96
+FILL_ITEMS, SORT_ITEMS, BLEND_ITEMS = 128, 129, 130
+SORT_EXTRAS, BLEND_EXTRAS = 131, 132
+MERGE_ITEMS, MERGE_PASSES = 133, 134  # the first so many sort items, so many times over
+COUNTER_WORDS = 160
+
+# status: what the window needs, written to host memory. If that is too much, nothing is drawn.
+PAIRS_NEEDED, LAYERS_NEEDED = 0, 1
+
+# bounds[cluster]: centre (3 floats), radius of the means, largest scale, scene index.
+BOUNDS_WORDS = 8
+
+# records[slot]: x, y, a, b | c, reach² (see maths/footprint.py), red and green, blue as float16.
+RECORD_WORDS = 8
+# details[slot], if an output needs them: red, green, blue, depth | normal.
+DETAIL_WORDS = 8
+# extents[slot]: the sort depth, and the rectangle of bins as bytes: left, top, right, bottom.
+NO_BINS = 0x0001  # a rectangle whose right is left of its left
+# keys[pair]: the slot, and the sort depth. Positive floats sort as their bits do.
+
+# bins[bin]
+START, END = 0, 1  # of its list in `keys`
+PARTS = 2  # how many blocks blend it
+FIRST_LAYER = 3  # where they leave their pixels, if there are several
+RUNS_DONE, PARTS_DONE = 4, 5
+CORNERS = 6  # how many rectangles start here, less those that end
+BIN_WORDS = 8
+BIN_BITS = 13  # An item of work is bin + (part << BIN_BITS).
+
+FILL_PART = 128  # candidate pairs in one item of `fill`
+
+
+def frame_words(scenes: int) -> int:
+    return VIEWS + scenes * VIEW_LENGTH

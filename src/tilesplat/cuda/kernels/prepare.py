@@ -1,0 +1,98 @@
+"""Once per scene: encode the splats in their prepared order, and bound each cluster."""
+
+from tilesplat.cuda.kernels.encoding import (
+    INVISIBLE,
+    Encoding,
+    read_geometry,
+    write_geometry,
+    write_harmonics,
+)
+from tilesplat.cuda.kernels.layout import BOUNDS_WORDS, CLUSTER
+from tilesplat.cuda.toolchain import primitives as gpu
+from tilesplat.cuda.toolchain.dialect import unrolled, variant
+from tilesplat.cuda.toolchain.primitives import Floats, Ints
+from tilesplat.maths.vectors import length, vec3_at
+
+THREADS = 128
+V = variant(Encoding)
+
+
+def encode(
+    means: Floats,
+    quats: Floats,
+    scales: Floats,
+    opacities: Floats,
+    sh: Floats,
+    slots: Ints,
+    count: int,
+    sh_floats: int,
+    splats: Ints,
+    dropped: Ints,
+) -> None:
+    """A thread takes one of the user's splats. An invalid one is stored as an invisible one."""
+    i = gpu.block_index() * THREADS + gpu.thread_index()
+    if i >= count:
+        return
+    mean, quat, size = vec3_at(means + 3 * i, 0), gpu.load4f(quats + 4 * i), scales + 3 * i
+    poison = 0.0 * opacities[i]  # NaN if any value is not finite
+    for k in unrolled(range(3)):
+        poison += 0.0 * mean[k] + 0.0 * size[k]
+    longest = 0.0
+    for k in unrolled(range(4)):
+        poison += 0.0 * quat[k]
+        longest = max(longest, abs(quat[k]))
+    coefficients = sh + sh_floats * i
+    for n in range(sh_floats):
+        poison += 0.0 * coefficients[n]
+
+    splat = splat_at(splats, slots[i], V.words)
+    if poison == 0.0 and longest > 0.0:
+        # Approximate division takes neither very large nor very small numbers.
+        shift = 2.0**-64 if longest > 1.0 else 2.0**64
+        unit = 1.0 / (longest * shift)
+        turn = tuple(quat[k] * shift * unit for k in range(4))
+        log_opacity = min(gpu.log2(max(opacities[i], 2.0**INVISIBLE)), 0.0)
+        sizes = (abs(size[0]), abs(size[1]), abs(size[2]))
+        write_geometry(splat, mean, (turn[0], turn[1], turn[2], turn[3]), sizes, log_opacity)
+        write_harmonics(splat, coefficients, sh_floats)
+    else:
+        _write_invisible(splat)
+        gpu.atomic_add(dropped, 1)
+
+
+def bound(splats: Ints, first: int, stop: int, scene: int, count: int, bounds: Floats) -> None:
+    """A warp takes one of a scene's clusters. One with nothing to draw gets a negative radius."""
+    slot = first * CLUSTER + gpu.block_index() * THREADS + gpu.thread_index()
+    if slot >= stop * CLUSTER:
+        return
+    splat = splat_at(splats, slot, V.words)
+    if slot >= first * CLUSTER + count:
+        _write_invisible(splat)
+    mean, _, scales, log_opacity = read_geometry(splat)
+    drawn = log_opacity > INVISIBLE + 0.5
+    centre = tuple(
+        0.5 * _greatest(mean[k], drawn) - 0.5 * _greatest(-mean[k], drawn) for k in range(3)
+    )
+    offset = (mean[0] - centre[0], mean[1] - centre[1], mean[2] - centre[2])
+    radius = _greatest(min(length(offset), 1e30), drawn)
+    largest = _greatest(max(max(scales[0], scales[1]), scales[2]), drawn)
+    if gpu.lane_index() == 0:
+        own = bounds + BOUNDS_WORDS * (slot >> 5)
+        gpu.store4f(own, centre[0], centre[1], centre[2], radius)
+        gpu.store4f(own + 4, largest, gpu.as_float(scene), 0.0, 0.0)
+
+
+def splat_at(splats: Ints, slot: int, words: int) -> Ints:
+    first = slot & -CLUSTER
+    return splats + first * words + (slot - first)
+
+
+def _write_invisible(splat: Ints) -> None:
+    write_geometry(splat, (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0), INVISIBLE)
+
+
+def _greatest(value: float, counts: bool) -> float:
+    value = value if counts else -3e38
+    for distance in unrolled((1, 2, 4, 8, 16)):
+        value = max(value, gpu.as_float(gpu.shuffle_xor(gpu.as_int(value), distance)))
+    return value

@@ -1,0 +1,1 @@
+"""Turns kernels written in Python into cubins."""

@@ -1,0 +1,105 @@
+"""The buffers that one frame at a time works in, and the graphs that are bound to them."""
+
+from tilesplat.cuda.driver import Gpu, Graph
+from tilesplat.cuda.kernels import layout as at
+from tilesplat.cuda.memory import Buffer, Stream
+from tilesplat.cuda.prepared import PreparedScenes, bind
+from tilesplat.cuda.program import Program
+from tilesplat.cuda.kernels.sort import RUN
+
+_LEAST_PAIRS = 1 << 16
+_GROWTH = 1.25
+
+
+class Workspace:
+    """Buffers only grow. Growing one drops the graphs, which hold its address."""
+
+    def __init__(self, gpu: Gpu, scenes: PreparedScenes) -> None:
+        self._gpu, self._scenes = gpu, scenes
+        self.stream = Stream(gpu)
+        self._frame_words = at.frame_words(len(scenes.origins))
+        self.buffers = {
+            "host_frame": Buffer(gpu, 4 * self._frame_words, host=True),
+            "status": Buffer(gpu, 8, host=True),
+        }
+        self.host_frame = memoryview(self.buffers["host_frame"].host_bytes()).cast("B")
+        self.status = memoryview(self.buffers["status"].host_bytes()).cast("B").cast("i")
+        self.pair_capacity, self.layer_capacity = max(scenes.slots, _LEAST_PAIRS), 0
+        self._graphs: dict[Program, Graph] = {}
+        self._require(bins=at.BIN_WORDS * at.MAX_BINS)
+        self.buffers["bins"].fill(0, self.stream)
+
+    @property
+    def size(self) -> int:
+        return sum(buffer.size for buffer in self.buffers.values())
+
+    def graph(self, program: Program) -> Graph:
+        if program not in self._graphs:
+            graph = self._record(program)
+            self._graphs[program] = graph
+        return self._graphs[program]
+
+    def grow(self, pairs: int, layers: int) -> None:
+        """Makes room for what a window reported that it needs."""
+        if pairs > self.pair_capacity:
+            self.pair_capacity = int(pairs * _GROWTH)
+        if layers > self.layer_capacity:
+            self.layer_capacity = int(layers * _GROWTH)
+        self._graphs.clear()
+
+    def shrink(self) -> None:
+        """Gives up the room for pairs, after there was too little memory for it."""
+        self.pair_capacity, self.layer_capacity = _LEAST_PAIRS, 0
+        self._graphs.clear()
+        for name in ("keys", "spare_keys", "layers"):
+            self.buffers.pop(name, None)
+
+    def _record(self, program: Program) -> Graph:
+        gpu, scenes, pairs = self._gpu, self._scenes, self.pair_capacity
+        gpu.load(program.kernels)
+        blocks = {kernel.name: gpu.resident_blocks(kernel) for kernel in program.kernels}
+        warps = scenes.cluster_count * at.WARP
+        for kernel in program.kernels:
+            if kernel.name in ("begin", "plan"):
+                blocks[kernel.name] = 1
+            elif kernel.name == "cull":
+                blocks["cull"] = -(-scenes.cluster_count // kernel.threads)
+            elif kernel.name == "project":
+                blocks["project"] = min(blocks["project"], -(-warps // kernel.threads))
+        self._require(
+            frame=self._frame_words,
+            counters=at.COUNTER_WORDS,
+            clusters=2 * scenes.cluster_count,
+            records=at.RECORD_WORDS * scenes.slots,
+            details=at.DETAIL_WORDS * scenes.slots * program.blend.details,
+            extents=2 * scenes.slots,
+            busiest_first=at.MAX_BINS,
+            fill_extras=2 * (pairs // at.FILL_PART),
+            sort_extras=pairs // RUN,
+            blend_extras=program.most_parts,
+            keys=2 * pairs,
+            spare_keys=2 * pairs,
+            layers=program.blend.layer_words
+            * (blocks["blend"] + (self.layer_capacity if program.most_parts else 0)),
+        )
+        numbers = {
+            "frame_words": self._frame_words,
+            "cluster_count": scenes.cluster_count,
+            "splat_words": scenes.encoding.words,
+            "feature_count": scenes.feature_count,
+            "pair_capacity": pairs,
+            "fill_extra_capacity": pairs // at.FILL_PART,
+            "layer_capacity": self.layer_capacity,
+            "chunk": program.blend.chunk,
+            "most_parts": program.most_parts,
+        }
+        values = scenes.buffers | self.buffers | numbers
+        launches = [bind(kernel, blocks[kernel.name], values) for kernel in program.kernels]
+        return gpu.record(launches, self.stream.handle, program.timed)
+
+    def _require(self, **words: int) -> None:
+        for name, count in words.items():
+            if name not in self.buffers or self.buffers[name].size < 4 * count:
+                self._graphs.clear()
+                self.buffers.pop(name, None)  # Free the old one first.
+                self.buffers[name] = Buffer(self._gpu, 4 * count)

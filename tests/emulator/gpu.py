@@ -1,0 +1,124 @@
+"""Stands in for `tilesplat.cuda.driver.Gpu`. Blocks run one after another, at once."""
+
+import ast
+import ctypes
+import math
+import time
+from functools import cache
+
+import numpy as np
+
+from emulator import primitives as emulated
+from emulator.block import Block
+from emulator.memory import Heap
+from tilesplat import OutOfMemoryError
+from tilesplat.cuda.toolchain import dialect, primitives
+
+
+def _implementations():
+    known = vars(emulated) | emulated.ONE_LINERS
+    found = {dialect.narrow: emulated.narrow}
+    for name, value in vars(primitives).items():
+        if isinstance(value, primitives.Primitive):
+            found[value] = known[name]
+        elif isinstance(value, primitives.SharedArray):
+            found[value.load], found[value.store] = known[name]
+    return found
+
+
+_IMPLEMENTATIONS = _implementations()
+_BUILTINS = {
+    np.int32: int,
+    min: lambda a, b: a if a <= b or b != b else b,  # As on a GPU, a NaN loses.
+    max: lambda a, b: a if a >= b or b != b else b,
+    **{getattr(math, name): getattr(np, name) for name in ("atan", "atan2", "sin", "cos", "tan")},
+}
+
+
+class _Linker(dialect.Linker):
+    def integer(self, value):
+        return value
+
+    def shared_base(self):
+        return ast.Constant(0)
+
+    def device_function(self, function):
+        return function
+
+    def primitive(self, primitive, arguments):
+        return ast.Call(self.name(_IMPLEMENTATIONS[primitive]), arguments, [])
+
+    def name(self, value):
+        return super().name(_BUILTINS.get(value, value) if callable(value) else value)
+
+
+@cache
+def _link(kernel):
+    return _Linker(kernel.variant).kernel(kernel.function)
+
+
+class EmulatedGpu:
+    index, name = 0, "emulator"
+
+    def __init__(self, total_bytes=1 << 32):
+        self.total_bytes, self.heap = total_bytes, Heap()
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *exception):
+        pass
+
+    def allocate(self, size, host):
+        if self.heap.size + size > self.total_bytes:
+            raise OutOfMemoryError("the GPU is out of memory")
+        return self.heap.allocate(size)
+
+    def free(self, address, host):
+        del self.heap.allocations[address]
+
+    def new_stream(self):
+        return 1
+
+    def copy(self, target, source, size, stream):
+        ctypes.memmove(target, source, size)
+
+    def fill(self, address, byte, size, stream):
+        ctypes.memset(address, byte, size)
+
+    def wait(self, *unused):
+        """Nothing is ever pending."""
+
+    wait_for_all = free_stream = load = wait
+
+    def resident_blocks(self, kernel):
+        return 2
+
+    def launch(self, launch, stream):
+        kernel = launch.kernel
+        arguments = [
+            value
+            if kind is None
+            else self.heap.pointer(value, "ints" if kind == "int32" else "floats")
+            for kind, value in zip(kernel.parameters.values(), launch.arguments, strict=True)
+        ]
+        for index in range(launch.blocks):
+            block = Block(self.heap, index, launch.blocks, kernel.shared_words)
+            block.run(_link(kernel), arguments, kernel.threads)
+
+    def record(self, launches, stream, timed):
+        return _Graph(self, launches)
+
+
+class _Graph:
+    def __init__(self, gpu, launches):
+        self._gpu, self._launches, self._times = gpu, launches, []
+
+    def start(self):
+        self._times = [time.perf_counter()]
+        for launch in self._launches:
+            self._gpu.launch(launch, 0)
+            self._times.append(time.perf_counter())
+
+    def milliseconds(self):
+        return (1e3 * np.diff(self._times)).tolist()
