@@ -32,7 +32,9 @@ def flag(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each dataclass parameter as a flag for each of its fields."""
     parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

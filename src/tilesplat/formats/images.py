@@ -56,8 +56,8 @@ def save_image(
     path = Path(path)
     suffix = path.suffix.lower()
     check_image_file(suffix, output)
-    values = getattr(image, output) if isinstance(image, Frame) else image
-    array = as_array(output, values, SHAPES[output])
+    array = output_of(image, output) if isinstance(image, Frame) else image
+    array = as_array(output, array, SHAPES[output])
     with atomic_output(path) as partial:
         if suffix == ".npy":
             with partial.open("wb") as file:
@@ -69,6 +69,14 @@ def save_image(
         else:
             pixels = Image.fromarray(to_bytes(array))
             pixels.save(partial, "JPEG", quality=JPEG_QUALITY, subsampling=0)
+
+
+def output_of(frame: Frame, output: str) -> Array:
+    """One of a frame's outputs, in host memory."""
+    try:
+        return np.asarray(getattr(frame, output))
+    except AttributeError as error:
+        raise InputError(str(error)) from None
 
 
 def check_image_file(suffix: str, output: str) -> None:

@@ -15,7 +15,6 @@ from tilesplat.tools import survey
 
 _OBJECT_FOV, _PLACE_FOV = 40.0, 50.0
 _ELEVATION = math.radians(20)
-_PLACE_DISTANCE = 0.45  # from the subject, in bulk radii: about where photographers stand
 _TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 120, -120, 150, -150, 180])
 _Z = np.array([0.0, 0.0, 1.0])
 
@@ -111,27 +110,27 @@ def _depth_ahead(offsets: Array, forward: Array) -> float:
 
 
 def _outside(body: survey.Sample, aspect: float, fov: float) -> tuple[Array, Array]:
-    """An eye and a target from which an object fits the image, all the way around."""
+    """An eye and a target from which an object fits the image, and nearly so all around."""
     target = np.quantile(body.points, [0.002, 0.998], axis=0).mean(axis=0)
     tangents = math.tan(math.radians(fov) / 2) * np.array([aspect, 1])
-    margins = np.minimum(2 * body.sizes, np.quantile(2 * body.sizes, 0.9))[:, None]
+    margins = 2 * np.minimum(body.sizes, np.quantile(body.sizes, 0.9))[:, None]
     distance = 0.0
     for turn in _TURNS:
         seen = (body.points - target) @ look_at_pose(_backward(turn), (0, 0, 0), _Z)[:3, :3].T
         fitting = ((np.abs(seen[:, :2]) + margins) / tangents).max(axis=1) - seen[:, 2]
-        distance = max(distance, float(np.quantile(fitting, 0.998)))
+        distance = max(distance, float(np.quantile(fitting, 0.97 if turn else 0.998)))
     return target + _backward(0) * (1.06 * distance or 1.0), target
 
 
 def _inside(points: Array) -> tuple[Array, Array]:
     """An eye with a clear view of a place's subject, and that subject."""
-    target = survey.subject_of_place(points)
-    offsets = (points - target) / _PLACE_DISTANCE
+    target, distance = survey.subject_of_place(points)
+    offsets = (points - target) / distance
     ways = np.array([_backward(turn) for turn in _TURNS])
     along = offsets @ ways.T
     aside = np.square(offsets).sum(axis=1, keepdims=True) - along**2
     in_the_way = ((along > 0.45) & (along < 1.15) & (aside < 0.2**2)).sum(axis=0)
-    return target + ways[(in_the_way // 3).argmin()] * _PLACE_DISTANCE, target
+    return target + ways[(in_the_way // 3).argmin()] * distance, target
 
 
 def _backward(turn: float) -> Array:

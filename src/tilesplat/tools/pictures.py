@@ -12,7 +12,7 @@ from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import Options, check_choice
 from tilesplat.core.scene import Scene
-from tilesplat.formats.images import opaque_picture, to_bytes
+from tilesplat.formats.images import opaque_picture, output_of, to_bytes
 from tilesplat.tools.ellipses import draw_ellipses
 
 # Each picture, and the output that a frame must have been rendered with to give it.
@@ -31,7 +31,14 @@ OUTPUT_OF_PICTURE = {
 }
 _MOST_CONTRIBUTORS = 256  # The hot ends of the heat maps, the same in every frame.
 _LONGEST_LIST = 16384
-_STOPS = [(20, 16, 60), (60, 60, 170), (30, 160, 190), (110, 205, 110), (250, 200, 60), (255, 250, 225)]
+_STOPS = [
+    (20, 16, 60),
+    (60, 60, 170),
+    (30, 160, 190),
+    (110, 205, 110),
+    (250, 200, 60),
+    (255, 250, 225),
+]
 _HEAT = np.column_stack(
     [np.interp(range(256), np.linspace(1, 255, len(_STOPS)), c) for c in np.transpose(_STOPS)]
 ).astype(np.uint8)
@@ -57,7 +64,7 @@ def picture(
         return _ellipses(frame, scene, options, poses)
     if name == "tiles":
         return _with_legend(_tiles(frame), _LONGEST_LIST)
-    values = np.asarray(getattr(frame, OUTPUT_OF_PICTURE[name]))
+    values = output_of(frame, OUTPUT_OF_PICTURE[name])
     if name.endswith("depth"):
         return _depth(values, *(depth_range or range_of_depth(values)))
     if name in ("contributors", "overdraw"):

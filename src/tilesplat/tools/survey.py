@@ -19,6 +19,7 @@ _SAMPLE = 40_000
 _FEW = 500  # splats, which are too few to show a layout
 _OUTLIER = 30
 _MAX_TILT = math.radians(55)  # from the usual up, of a plane that may be the ground
+_VIEWING_DISTANCES = [0.45 * 1.3**step for step in range(10)]  # The first suits most places.
 _THIN, _THICK = 0.02, 0.3  # layers
 
 
@@ -34,7 +35,7 @@ def sample_of(scenes: Sequence[Scene]) -> Sample:
     means = np.concatenate([scene.means[::step] for scene in scenes], dtype=np.float64)
     scales = np.concatenate([scene.scales[::step] for scene in scenes], dtype=np.float64)
     opacities = np.concatenate([scene.opacities[::step] for scene in scenes])
-    points, sizes = (means - centre) / radius, np.sort(np.abs(scales))[:, 1] / radius
+    points, sizes = (means - centre) / radius, np.abs(scales).max(axis=1) / radius
     kept = (np.abs(points).max(axis=1) < _OUTLIER) & np.isfinite(sizes) & np.isfinite(opacities)
     if not kept.any():
         return Sample(np.zeros((1, 3)), np.ones(1))
@@ -68,16 +69,24 @@ def is_place(points: Array) -> bool:
     return bool(surrounded and wide and (floored or np.quantile(reach, 0.95) > 2.5))
 
 
-def subject_of_place(points: Array) -> Array:
-    """The most detailed thing that stands on the ground near the middle. +z of `points` is up."""
+def subject_of_place(points: Array) -> tuple[Array, float]:
+    """The most detailed thing that stands near the middle, and how far off to see it from.
+
+    +z of `points` is up.
+    """
     floor = np.quantile(points[:, 2], 0.1)
-    standing = points[points[:, 2] > floor + 0.06]
+    standing = points[points[:, 2] >= min(floor + 0.06, np.median(points[:, 2]))]
     near_middle = np.exp(-2 * np.square(standing[:, :2]).sum(axis=1))
     subject = standing[(_crowding(standing, 0.15) * near_middle).argmax()]
     for _ in range(8):
         weights = np.exp(-np.square(standing - subject).sum(axis=1) / (2 * 0.1**2))
         subject = np.average(standing, axis=0, weights=weights)
-    return subject
+    distances = np.linalg.norm(standing - subject, axis=1)
+    for distance in _VIEWING_DISTANCES:  # The first with open space before it, and more behind.
+        within, around, beyond = np.histogram(distances, [0, distance / 2, distance, np.inf])[0]
+        if around < within / 2 and beyond > len(standing) / 25:
+            return np.median(standing[distances < distance / 2], axis=0), distance
+    return subject, _VIEWING_DISTANCES[0]
 
 
 def body_of_object(sample: Sample) -> Sample:

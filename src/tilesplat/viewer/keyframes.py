@@ -32,7 +32,7 @@ class Keyframes:
         self._keys: list[Camera] = []
         self._marks: list[Any] = []
         self._editing, self._busy = threading.Lock(), threading.Lock()
-        self._stop = threading.Event()
+        self._stop, self._closed = threading.Event(), False
         gui = client.gui
         with gui.add_folder("Camera path", expand_by_default=False):
             gui.add_button("Add a keyframe").on_click(lambda _: self._edit(add=True))
@@ -49,6 +49,7 @@ class Keyframes:
         self._download.on_click(self._send)
 
     def close(self) -> None:
+        self._closed = True
         self._stop.set()
 
     def _edit(self, add: bool | None) -> None:
@@ -71,7 +72,8 @@ class Keyframes:
                 np.radians(key.fov),
                 key.width / key.height,
                 scale=0.08,
-                thickness=0.004,
+                thickness=2,
+                thickness_units="screen",
                 color=_COLOR,
                 wxyz=quaternion_of(space.axes @ key.camera_to_world[:3, :3]),
                 position=space.to_browser(np.array(key.position)),
@@ -103,7 +105,8 @@ class Keyframes:
             self._play()
         finally:
             self._busy.release()
-        self._show_marks(True)
+        if not self._closed:
+            self._show_marks(True)
 
     def _show_marks(self, visible: bool) -> None:
         with self._editing:

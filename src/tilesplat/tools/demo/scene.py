@@ -42,7 +42,7 @@ def demo_scene(detail: float = 1.0) -> Scene:
     parts = parts._replace(normals=unit(parts.normals))
     across = unit(np.cross(parts.normals, parts.tangents))
     axes = np.stack([np.cross(across, parts.normals), across, parts.normals], axis=2)
-    camera = Camera.look_at((0.55, -1.3, -5.1), (0.05, -0.08, 0), fov=34)
+    camera = Camera.look_at((0.55, -1.35, -5.3), (0.05, -0.14, 0), fov=34)
     return Scene(
         (parts.means @ _TO_WORLD.T).astype(np.float32),
         quaternion_of(_TO_WORLD @ axes),

@@ -10,13 +10,13 @@ from tilesplat.tools.demo.parts import UP, Part, joined, mix, noise, part, unit
 
 _FOOT = np.array([-0.22, 0.18, 0.08])
 _FORKS = (4, 3, 2, 2)  # boughs from the end of each, level by level
-_SHAPE = 4
+_SEED = 9  # of the tree's shape
 _JOINTS = 6  # straight pieces in a bough
 _PINKS = (0.96, 0.42, 0.6), (1, 0.86, 0.9)
 
 
 def tree(rng: Generator, detail: float) -> Part:
-    shape = np.random.default_rng(_SHAPE)  # The same tree at every level of detail.
+    shape = np.random.default_rng(_SEED)  # The same tree at every level of detail.
     pieces = np.array(list(_bough(shape, _FOOT, unit(UP + np.array([0.2, 0, 0])), 0.1, 0)))
     tufts = pieces[pieces[:, 6] < 0.017, 3:6]
     tufts = tufts + shape.normal(size=tufts.shape) * (0.065, 0.065, 0.04)
