@@ -10,7 +10,7 @@ from tilesplat.core.options import resolve
 from tilesplat.cuda import driver
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.encoding import Encoding
-from tilesplat.cuda.kernels.sort import RUN
+from tilesplat.cuda.kernels.sort_run import RUN
 from tilesplat.cuda.memory import Buffer, Stream
 from tilesplat.cuda.prepared import bind
 from tilesplat.cuda.program import build_program
@@ -25,11 +25,13 @@ def sort_lists(lists, users, spare_room=0):
     room = int((lengths + spare_room).sum())
     frame, bins = np.zeros(at.VIEWS, np.int32), np.zeros((len(lists), at.BIN_WORDS), np.int32)
     frame[at.COLUMNS], frame[at.ROWS] = len(lists), 1
-    bins[:, at.CORNERS] = np.diff(lengths + spare_room, prepend=0)
+    bins[:, at.LENGTH] = lengths
+    corners = np.diff(lengths + spare_room, prepend=0).astype(np.int32)
     sizes = {"keys": 2 * room, "spare_keys": 2 * room, "counters": at.COUNTER_WORDS, "status": 2}
     sizes |= {"busiest_first": len(lists), "sort_extras": room // RUN, "blend_extras": 0}
+    sizes["lists"] = 2 * len(lists)
     arrays = {name: np.zeros(size, np.int32) for name, size in sizes.items()}
-    arrays |= {"frame": frame, "bins": bins, "users": users.astype(np.int32)}
+    arrays |= {"frame": frame, "bins": bins, "corners": corners, "users": users.astype(np.int32)}
     with gpu:
         gpu.load((plan, sort))
         stream = Stream(gpu)
@@ -38,15 +40,13 @@ def sort_lists(lists, users, spare_room=0):
             values[name].upload(array, stream)
         values |= {"pair_capacity": room, "layer_capacity": 0, "chunk": 1024, "most_parts": 0}
         gpu.launch(bind(plan, 1, values), stream.handle)
-        bins = values["bins"].download(np.int32, bins.size, stream).reshape(bins.shape)
-        bins[:, at.END] += lengths
-        values["bins"].upload(bins, stream)
-        for start, depths in zip(bins[:, at.START].tolist(), lists, strict=True):
+        starts = values["lists"].download(np.int32, 2 * len(lists), stream)[::2].tolist()
+        for start, depths in zip(starts, lists, strict=True):
             keys = np.stack([np.arange(len(depths)), np.float32(depths).view(np.int32)], axis=1)
             values["keys"].upload(keys.astype(np.int32), stream, 8 * start)
         gpu.launch(bind(sort, gpu.resident_blocks(sort), values), stream.handle)
         slots = values["keys"].download(np.int32, 2 * room, stream)[::2]
-    return [slots[start:end] for start, end in bins[:, :2]]
+    return [slots[start : start + length] for start, length in zip(starts, lengths, strict=True)]
 
 
 DEPTHS = {

@@ -200,7 +200,7 @@ class Lane:
         )
         bins = words.reshape(rows, columns, at.BIN_WORDS)
         times = workspace.graph(self._program).milliseconds()
-        self._measures.append((window, bins[..., at.END] - bins[..., at.START], times))
+        self._measures.append((window, bins[..., at.LENGTH], times))
 
     def _add_stats(self) -> None:
         lengths = np.zeros(self._grid[::-1], np.int32)

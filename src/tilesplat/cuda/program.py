@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tilesplat.core.lens import WIDE_MODELS
 from tilesplat.core.options import Settings
-from tilesplat.cuda.kernels import blend, cull, fill, plan, project, sort
+from tilesplat.cuda.kernels import blend, cull, fill, plan, project, sort, sort_run
 from tilesplat.cuda.kernels.blend_variant import BlendVariant
 from tilesplat.cuda.kernels.encoding import Encoding
 from tilesplat.cuda.toolchain.kernel import Kernel
@@ -26,8 +26,9 @@ class BlendShape(NamedTuple):
 
 BLEND_SHAPES = {
     (4, 4): BlendShape(256, 4, 1024),
-    (4, 8): BlendShape(256, 3, 1024),
-    (8, 8): BlendShape(256, 2, 1024),
+    (4, 8): BlendShape(256, 4, 1024),
+    (8, 4): BlendShape(256, 4, 1024),
+    (8, 8): BlendShape(256, 3, 1024),
 }
 
 
@@ -92,10 +93,16 @@ def build_program(
     kernels = [
         Kernel(cull.begin, None, cull.THREADS),
         Kernel(cull.cull, cull.CullVariant(lens, wide), cull.THREADS),
-        Kernel(project.project, projection, project.THREADS, 8 if encoding.fields else 4),
+        Kernel(
+            project.project,
+            projection,
+            project.THREADS,
+            4 if encoding.fields else 2,
+            project.SHARED_WORDS,
+        ),
         Kernel(plan.plan, None, plan.THREADS, 1, plan.SHARED_WORDS),
-        Kernel(fill.fill, fill.FillVariant(wraps), fill.THREADS, 12),
-        Kernel(sort.sort, None, sort.THREADS, 4, sort.SHARED_WORDS),
+        Kernel(fill.fill, fill.FillVariant(wraps), fill.THREADS, 10),
+        Kernel(sort.sort, None, sort_run.THREADS, 1536 // sort_run.THREADS, sort.SHARED_WORDS),
         Kernel(blend.blend, blending, threads, blocks_per_sm, blending.shared_words),
     ]
     if outputs & {"visible", "stats"}:

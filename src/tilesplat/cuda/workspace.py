@@ -5,7 +5,7 @@ from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.memory import Buffer, Stream
 from tilesplat.cuda.prepared import PreparedScenes, bind
 from tilesplat.cuda.program import Program
-from tilesplat.cuda.kernels.sort import RUN
+from tilesplat.cuda.kernels.sort_run import RUN
 
 _LEAST_PAIRS = 1 << 16
 _GROWTH = 1.25
@@ -26,8 +26,8 @@ class Workspace:
         self.status = memoryview(self.buffers["status"].host_bytes()).cast("B").cast("i")
         self.pair_capacity, self.layer_capacity = max(scenes.slots, _LEAST_PAIRS), 0
         self._graphs: dict[Program, Graph] = {}
-        self._require(bins=at.BIN_WORDS * at.MAX_BINS)
-        self.buffers["bins"].fill(0, self.stream)
+        self._require(bins=at.BIN_WORDS * at.MAX_BINS, lists=2 * at.MAX_BINS, corners=at.MAX_BINS)
+        self.buffers["corners"].fill(0, self.stream)
 
     @property
     def size(self) -> int:

@@ -11,7 +11,13 @@ import math
 from tilesplat.cuda.kernels import blend_exact, blend_tensor
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.blend_variant import MASK_STRIDE, TILES, BlendVariant
-from tilesplat.cuda.kernels.collectives import take_ticket, transpose_bits, warp_index, work_item
+from tilesplat.cuda.kernels.collectives import (
+    first_to_arrive,
+    transpose_bits,
+    uniform,
+    warp_index,
+    work_item,
+)
 from tilesplat.cuda.kernels.fill import nearest_copy
 from tilesplat.cuda.kernels.hits import list_hits, tiles_touched
 from tilesplat.cuda.kernels.pixels import (
@@ -44,6 +50,7 @@ def blend(
     frame: Ints,
     counters: Ints,
     bins: Ints,
+    lists: Ints,
     busiest_first: Ints,
     blend_extras: Ints,
     keys: Ints,
@@ -56,32 +63,53 @@ def blend(
 ) -> None:
     """`layers` has one for each block, and then those that `plan` gave out."""
     if gpu.thread_index() == 0:
+        shared[V.arrivals] = 0
         if V.exact:
             blend_exact.stage_blank(4 * V.chunk)
         else:
             blend_tensor.stage_blank(4 * V.chunk)
+    gpu.sync_block()
     gpu.await_previous_stage()
     sources = (records, details, users, features, feature_count)
+    turn = V.item
     while True:
-        ticket = take_ticket(counters + at.BLEND_TICKET, V.ticket)
-        if ticket >= counters[at.BLEND_ITEMS]:
+        if first_to_arrive(V.arrivals, threads=V.threads):
+            _fetch_item(counters, blend_extras, busiest_first, lists, bins, turn)
+        gpu.sync_block()
+        item, start, length, split = uniform(gpu.load4_shared(turn))
+        turn = 2 * V.item + 4 - turn
+        if item < 0:
             return
-        bin, part = work_item(ticket, blend_extras, counters[at.BLEND_EXTRAS], busiest_first)
-        start, end, parts, first_layer = gpu.load4(bins + at.BIN_WORDS * bin)
+        bin, parts = item & (at.MAX_BINS - 1), split & 0xFFFF
         row = gpu.floor((f32(bin) + 0.5) / f32(frame[at.COLUMNS]))
         left = frame[at.LEFT] + (bin - row * frame[at.COLUMNS]) * V.bin_width
         top = frame[at.TOP] + row * V.bin_height
-        first_layer += gpu.block_count()
-        layer = gpu.block_index()
-        if parts > 1:
-            share = (end - start + parts - 1) // parts
-            start = min(start + part * share, end)
-            end, layer = min(start + share, end), first_layer + part
+        first_layer = gpu.block_count() + (split >> 16)
         if parts > 0:
+            layer = first_layer + (item >> at.BIN_BITS) if parts > 1 else gpu.block_index()
             target = (left, top, layers + layer * V.layer_words, parts == 1)
-            _blend_part(frame, sources, keys + 2 * start, end - start, target)
+            _blend_part(frame, sources, keys + 2 * start, length, target)
         if parts == 0 or (parts > 1 and _is_last(bins + at.BIN_WORDS * bin, parts)):
             _join_parts(frame, left, top, layers + first_layer * V.layer_words, parts)
+
+
+def _fetch_item(
+    counters: Ints, extras: Ints, busiest_first: Ints, lists: Ints, bins: Ints, place: int
+) -> None:
+    number = gpu.fetch_add(counters + at.BLEND_TICKET, 1)
+    count, extra_count = gpu.load2(counters + at.BLEND_ITEMS)
+    if number >= count:
+        shared[place] = -1
+        return
+    item = work_item(number, extras, extra_count, busiest_first)
+    bin = item & (at.MAX_BINS - 1)
+    start, split = gpu.load2(lists + 2 * bin)
+    length, parts = bins[at.BIN_WORDS * bin + at.LENGTH], split & 0xFFFF
+    if parts > 1:
+        share = (length + parts - 1) // parts
+        skipped = min((item >> at.BIN_BITS) * share, length)
+        start, length = start + skipped, min(share, length - skipped)
+    gpu.store4_shared(place, item, start, length, split)
 
 
 def _blend_part(frame: Ints, sources: Sources, keys: Ints, length: int, target: Target) -> None:
@@ -114,28 +142,43 @@ def _stage_chunk(
     thread, count = gpu.thread_index(), chunk[0]
     if thread == 0:
         shared[V.next_tile] = V.threads // at.WARP
+    _fetch_records(sources[0], keys, count)
     for entry in range(thread, (count + at.WARP - 1) & -at.WARP, V.threads):
         mask = 0
         if entry < count:
-            key = gpu.load2(keys + 2 * entry)
-            mask = _stage_entry(frame, 4 * entry, sources, key, chunk[3], target, shift)
+            mask = _stage_entry(
+                frame, 4 * entry, sources, keys + 2 * entry, chunk[3], target, shift
+            )
         shared[V.masks + gpu.lane_index() * MASK_STRIDE + (entry >> 5)] = transpose_bits(mask)
+
+
+def _fetch_records(records: Floats, keys: Ints, count: int) -> None:
+    """Copies this thread's records to their entries, with all the loads in flight at once."""
+    thread = gpu.thread_index()
+    keys += 2 * thread
+    slots = tuple(keys[2 * k] if thread < count - k else 0 for k in range(0, V.chunk, V.threads))
+    for k in unrolled(range(0, V.chunk, V.threads)):
+        if thread < count - k:
+            record = records + at.RECORD_WORDS * slots[k // V.threads]
+            gpu.copy4_to_shared(4 * (thread + k), record)
+            gpu.copy4_to_shared(4 * (thread + k) + V.plane, record + 4)
+    gpu.finish_copies()
 
 
 def _stage_entry(
     frame: Ints,
     entry: int,
     sources: Sources,
-    key: tuple[int, int],
+    key: Ints,
     most_depth: float,
     target: Target,
     shift: float,
 ) -> int:
-    """Returns the tiles that the entry touches."""
-    records, details, users, _, _ = sources
-    slot, sort_depth = key
-    x, y, a, b = gpu.load4f(records + at.RECORD_WORDS * slot)
-    c, reach_squared, red_green, blue = gpu.load4f(records + at.RECORD_WORDS * slot + 4)
+    """Turns a record into what the blender reads. Returns the tiles that it touches."""
+    _, details, users, _, _ = sources
+    slot, sort_depth = key[0], key[1]
+    x, y, a, b = gpu.load4f_shared(entry)
+    c, reach_squared, red_green, blue = gpu.load4f_shared(entry + V.plane)
     left, top = nearest_copy(frame, f32(target[0]) + 0.5 - x), f32(target[1]) + 0.5 - y
     detail = details + at.DETAIL_WORDS * slot
     if V.exact:
@@ -158,7 +201,7 @@ def _blend_tiles(frame: Ints, sources: Sources, chunk: Chunk, target: Target, ga
     lane, tile = gpu.lane_index(), warp_index()
     hits = 4 * (V.hit_lists + tile * V.hit_list_words)
     while tile < TILES:
-        upcoming = gpu.count_up_shared(V.next_tile) if lane == 0 else 0
+        upcoming = gpu.count_up_shared(V.next_tile, 2 * TILES) if lane == 0 else 0
         most = shared_floats[V.light + tile]
         if most >= 0.0:
             count = list_hits(V.masks + tile * MASK_STRIDE, chunk[0], hits)
@@ -232,9 +275,13 @@ def _put_tile(
 
 def _is_last(bin: Ints, parts: int) -> bool:
     gpu.fence()
-    arrived = take_ticket(bin + at.PARTS_DONE, V.ticket)
-    gpu.fence()
-    return arrived == parts - 1
+    gpu.sync_block()
+    if gpu.thread_index() == 0:
+        shared[V.parts_done] = gpu.fetch_add(bin + at.PARTS_DONE, 1)
+        gpu.fence()
+    gpu.sync_block()
+    done: int = shared[V.parts_done]
+    return done == parts - 1
 
 
 def _join_parts(frame: Ints, left: int, top: int, layers: Floats, parts: int) -> None:

@@ -84,13 +84,22 @@ class BlendVariant(FillVariant):
         return self.hit_lists + self.threads // WARP * self.hit_list_words
 
     @property
-    def next_tile(self) -> int:
+    def item(self) -> int:
+        """Two quads that take turns to hold the block's next piece of work."""
         return self.light + TILES
 
     @property
-    def ticket(self) -> int:
+    def next_tile(self) -> int:
+        return self.item + 8
+
+    @property
+    def arrivals(self) -> int:
         return self.next_tile + 1
 
     @property
+    def parts_done(self) -> int:
+        return self.arrivals + 1
+
+    @property
     def shared_words(self) -> int:
-        return self.ticket + 1
+        return self.parts_done + 1

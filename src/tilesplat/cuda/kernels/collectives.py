@@ -1,6 +1,6 @@
 """Things that a warp or a block does together. Every thread of it must make the call."""
 
-from tilesplat.cuda.kernels.layout import BIN_BITS, WARP
+from tilesplat.cuda.kernels.layout import WARP
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled
 from tilesplat.cuda.toolchain.primitives import Ints, shared
@@ -30,13 +30,23 @@ def block_scan(value: int, scratch: int, *, threads: int) -> tuple[int, int]:
     return gpu.warp_sum(of_warp if lane < warp else 0) + within - value, gpu.warp_sum(of_warp)
 
 
-def reserve(counter: Ints, peers: int, wanted: bool) -> int:
-    """A place of its own for each lane that wants one, by one atomic for each set of `peers`."""
-    lane, leader = gpu.lane_index(), gpu.highest_bit(peers)
+def uniform(values: tuple[int, ...]) -> tuple[int, ...]:
+    """Four values that the lanes agree on; see `warp_index`."""
+    return tuple(gpu.shuffle(values[k], 0) for k in range(4))
+
+
+def ask_for_places(counter: Ints, peers: int, wanted: bool) -> int:
+    """Starts one atomic for each set of lanes that are `peers`. `place_of` takes the answer."""
     first = 0
-    if wanted and lane == leader:
+    if wanted and gpu.lane_index() == gpu.highest_bit(peers):
         first = gpu.fetch_add(counter, gpu.count_bits(peers))
-    place: int = gpu.shuffle(first, leader) + gpu.count_bits(peers & gpu.low_bits(lane))
+    return first
+
+
+def place_of(answer: int, peers: int) -> int:
+    """This lane's own place among those that its peers asked for."""
+    below = gpu.count_bits(peers & gpu.low_bits(gpu.lane_index()))
+    place: int = gpu.shuffle(answer, gpu.highest_bit(peers)) + below
     return place
 
 
@@ -54,17 +64,12 @@ def transpose_bits(row: int) -> int:
     return row
 
 
-def take_ticket(counter: Ints, scratch: int) -> int:
-    """The block's next number from a queue. It also separates two uses of shared memory."""
-    gpu.sync_block()
-    if gpu.thread_index() == 0:
-        shared[scratch] = gpu.fetch_add(counter, 1)
-    gpu.sync_block()
-    ticket: int = gpu.shuffle(shared[scratch], 0)  # See `warp_index`.
-    return ticket
+def first_to_arrive(counter: int, *, threads: int) -> bool:
+    """True in one lane of the first warp to get here, which has time to fetch the next work."""
+    return gpu.lane_index() == 0 and gpu.count_up_shared(counter, threads // WARP - 1) == 0
 
 
-def work_item(number: int, extras: Ints, extra_count: int, busiest_first: Ints) -> tuple[int, int]:
-    """The bin and the part of it that `plan` gave this number."""
-    item = extras[number] if number < extra_count else busiest_first[number - extra_count]
-    return item & ((1 << BIN_BITS) - 1), item >> BIN_BITS
+def work_item(number: int, extras: Ints, extra_count: int, busiest_first: Ints) -> int:
+    """The bin and the part of it that `plan` gave this number. One thread may call this."""
+    item: int = extras[number] if number < extra_count else busiest_first[number - extra_count]
+    return item

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tilesplat.cuda.kernels import layout as at
-from tilesplat.cuda.kernels.collectives import reserve
+from tilesplat.cuda.kernels.collectives import ask_for_places, place_of
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import variant
 from tilesplat.cuda.toolchain.primitives import Floats, Ints
@@ -50,7 +50,8 @@ def cull(frame: Ints, counters: Ints, bounds: Floats, cluster_count: int, cluste
     if V.lens in ("pinhole", "orthographic"):
         kept &= _in_window(frame, view, centre, radius, largest, axis=0)
         kept &= _in_window(frame, view, centre, radius, largest, axis=1)
-    place = reserve(counters + at.VISIBLE_CLUSTERS, gpu.ballot(i32(kept)), kept)
+    peers = gpu.ballot(i32(kept))
+    place = place_of(ask_for_places(counters + at.VISIBLE_CLUSTERS, peers, kept), peers)
     if kept:
         gpu.store2(clusters + 2 * place, cluster, scene)
 

@@ -1,14 +1,14 @@
 """Writes a key into the list of each bin that a splat's footprint really touches.
 
 A warp owns up to `FILL_PART` of the bins in one cluster's rectangles, and tests 32 at a time, one
-to a lane. So a large splat keeps no lane busy for longer than a small one.
+to a lane. So a large splat keeps no lane busy for longer than a small one. Memory is slow to
+answer, so a warp loads its next cluster while it tests, and writes each round's keys a round late.
 """
 
-import math
 from dataclasses import dataclass
 
 from tilesplat.cuda.kernels import layout as at
-from tilesplat.cuda.kernels.collectives import reserve, warp_index, warp_scan
+from tilesplat.cuda.kernels.collectives import ask_for_places, place_of, warp_index, warp_scan
 from tilesplat.cuda.kernels.project import bins_in, sides_of
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant
@@ -17,6 +17,10 @@ from tilesplat.maths.footprint import Shape, span
 from tilesplat.maths.scalar import f32
 
 THREADS = 128
+
+Splat = tuple[int, int, float, float, float, float, float, float]  # its extent, then its record
+# A key that waits for its place: the atomic's answer, the peers, the list's start, slot and depth.
+Pending = tuple[int, int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -39,17 +43,26 @@ def fill(
     extents: Ints,
     records: Floats,
     bins: Ints,
+    lists: Ints,
     keys: Ints,
 ) -> None:
     gpu.await_previous_stage()
     extras = counters[at.FILL_EXTRAS]
+    queue = (fill_extras, extras, clusters, extras + counters[at.VISIBLE_CLUSTERS])
     warp = gpu.block_index() * (THREADS // 32) + warp_index()
-    for item in range(warp, counters[at.FILL_ITEMS], gpu.block_count() * (THREADS // 32)):
-        if item < extras:
-            cluster, part = gpu.load2(fill_extras + 2 * item)
-        else:
-            cluster, part = clusters[2 * (item - extras)], 0
-        _fill_part(frame, extents, records, bins, keys, cluster * at.CLUSTER, part * at.FILL_PART)
+    stride = gpu.block_count() * (THREADS // 32)
+    if warp >= queue[3] or not counters[at.FITS]:
+        return
+    following, beyond = _item(queue, warp), _item(queue, warp + stride)
+    upcoming = _load(extents, records, following[0])
+    pending = (0, 0, 0, -1, 0)
+    for number in range(warp, queue[3], stride):
+        item, splat = following, upcoming
+        following, beyond = beyond, _item(queue, number + 2 * stride)
+        if number + stride < queue[3]:
+            upcoming = _load(extents, records, following[0])
+        pending = _fill_part(frame, bins, lists, keys, item, splat, pending)
+    _write(keys, pending)
 
 
 def nearest_copy(frame: Ints, dx: float) -> float:
@@ -60,34 +73,58 @@ def nearest_copy(frame: Ints, dx: float) -> float:
     return dx - period * f32(gpu.nearest(dx / period))
 
 
-def _fill_part(
-    frame: Ints, extents: Ints, records: Floats, bins: Ints, keys: Ints, slots: int, first: int
-) -> None:
-    lane = gpu.lane_index()
-    slot = slots + lane
+def _item(queue: tuple[Ints, int, Ints, int], number: int) -> tuple[int, int]:
+    """A cluster and a part. Those projected last come first, while they are still in cache."""
+    extras, extra_count, clusters, count = queue
+    if number < extra_count:
+        item: tuple[int, int] = gpu.load2(extras + 2 * number)
+        return item
+    return clusters[2 * max(count - 1 - number, 0)], 0
+
+
+def _load(extents: Ints, records: Floats, cluster: int) -> Splat:
+    slot = cluster * at.CLUSTER + gpu.lane_index()
     depth, rectangle = gpu.load2(extents + 2 * slot)
-    own = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-    if rectangle != at.NO_BINS:
-        x, y, a, b = gpu.load4f(records + at.RECORD_WORDS * slot)
-        c, reach_squared, _, _ = gpu.load4f(records + at.RECORD_WORDS * slot + 4)
-        own = (x, y, a, b, c, math.sqrt(reach_squared))
-    count = bins_in(rectangle)
+    x, y, a, b = gpu.load4f(records + at.RECORD_WORDS * slot)
+    c, reach_squared, _, _ = gpu.load4f(records + at.RECORD_WORDS * slot + 4)
+    return depth, rectangle, x, y, a, b, c, reach_squared
+
+
+def _fill_part(
+    frame: Ints,
+    bins: Ints,
+    lists: Ints,
+    keys: Ints,
+    item: tuple[int, int],
+    own: Splat,
+    pending: Pending,
+) -> Pending:
+    count = bins_in(own[1])
     end = warp_scan(count)
+    first = item[1] * at.FILL_PART
     stop = min(gpu.shuffle(end, at.WARP - 1), first + at.FILL_PART)
     for batch in range(first, stop, at.WARP):
-        candidate = batch + lane
+        candidate = batch + gpu.lane_index()
         owner = _first_above(end, candidate)
-        column, row = _nth_bin(
-            gpu.shuffle(rectangle, owner), candidate - gpu.shuffle(end - count, owner)
-        )
-        splat = tuple(gpu.shuffle_float(own[k], owner) for k in range(6))
-        shape = (splat[2], splat[3], splat[4])
-        hit = (candidate < stop) & _touches(frame, column, row, splat[0], splat[1], shape, splat[5])
+        depth, rectangle = gpu.shuffle(own[0], owner), gpu.shuffle(own[1], owner)
+        column, row = _nth_bin(rectangle, candidate - gpu.shuffle(end - count, owner))
+        x, y, a, b, c, reach_squared = tuple(gpu.shuffle_float(own[k], owner) for k in range(2, 8))
+        hit = _touches(frame, column, row, x, y, (a, b, c), gpu.sqrt(reach_squared))
+        hit &= candidate < stop
         bin = row * frame[at.COLUMNS] + column if hit else -1
-        pair = reserve(bins + at.BIN_WORDS * bin + at.END, gpu.match(bin), hit)
-        owner_depth = gpu.shuffle(depth, owner)
-        if hit:
-            gpu.store2(keys + 2 * pair, slots + owner, owner_depth)
+        peers = gpu.match(bin)
+        _write(keys, pending)
+        answer = ask_for_places(bins + at.BIN_WORDS * bin + at.LENGTH, peers, hit)
+        slot = item[0] * at.CLUSTER + owner if hit else -1
+        pending = (answer, peers, lists[2 * max(bin, 0)], slot, depth)
+    return pending
+
+
+def _write(keys: Ints, pending: Pending) -> None:
+    answer, peers, start, slot, depth = pending
+    pair = start + place_of(answer, peers)
+    if slot >= 0:
+        gpu.store2(keys + 2 * pair, slot, depth)
 
 
 def _first_above(rising: int, value: int) -> int:

@@ -34,9 +34,10 @@ VISIBLE_CLUSTERS = 0
 FILL_EXTRAS = 32  # Work beyond the first item of each cluster or bin is "extra", and comes first.
 SORT_TICKET = 64
 BLEND_TICKET = 96
-FILL_ITEMS, SORT_ITEMS, BLEND_ITEMS = 128, 129, 130
-SORT_EXTRAS, BLEND_EXTRAS = 131, 132
-MERGE_ITEMS, MERGE_PASSES = 133, 134  # the first so many sort items, so many times over
+# A merge pass takes the first so many sort items again.
+SORT_ITEMS, MERGE_ITEMS, MERGE_PASSES, SORT_EXTRAS = range(128, 132)
+BLEND_ITEMS, BLEND_EXTRAS = 132, 133
+FITS = 134  # 1 if the buffers have room for the window
 COUNTER_WORDS = 160
 
 # status: what the window needs, written to host memory. If that is too much, nothing is drawn.
@@ -53,12 +54,11 @@ DETAIL_WORDS = 8
 NO_BINS = 0x0001  # a rectangle whose right is left of its left
 # keys[pair]: the slot, and the sort depth. Positive floats sort as their bits do.
 
-# bins[bin]
-START, END = 0, 1  # of its list in `keys`
-PARTS = 2  # how many blocks blend it
-FIRST_LAYER = 3  # where they leave their pixels, if there are several
-RUNS_DONE, PARTS_DONE = 4, 5
-CORNERS = 6  # how many rectangles start here, less those that end
+# corners[bin]: how many rectangles start here, less those that end.
+# lists[bin]: its start in `keys`; then, as 16 bits each, the parts to blend it in and their first
+# layer, if there are several.
+# bins[bin]: counters, each bin's in a memory sector of its own.
+LENGTH, RUNS_DONE, PARTS_DONE = 0, 1, 2
 BIN_WORDS = 8
 BIN_BITS = 13  # An item of work is bin + (part << BIN_BITS).
 

@@ -5,16 +5,18 @@ One block does it all, in shared memory.
 
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.collectives import block_scan
-from tilesplat.cuda.kernels.sort import RUN
+from tilesplat.cuda.kernels.sort_run import RUN
 from tilesplat.cuda.toolchain import primitives as gpu
+from tilesplat.cuda.toolchain.dialect import unrolled
 from tilesplat.cuda.toolchain.primitives import Ints, shared
 from tilesplat.maths.scalar import f32
 
 THREADS = 1024
 TOO_MANY = 2**31 - 1
+_AT_ONCE = 8  # loads in flight
 
-# Shared memory, after the bound of each bin.
-_CLASSES = at.MAX_BINS  # bins by the length of their lists, longest first
+# Shared memory starts with a word for each bin: its corners, then its bound, then its start.
+_CLASSES = at.MAX_BINS + 1  # bins by the length of their lists, longest first
 _CLASS_COUNT = 256
 _SCANS = _CLASSES + _CLASS_COUNT
 _COARSE_TOTAL, _LONGEST, _SORT_EXTRAS, _BLEND_EXTRAS, _LAYERS = range(_SCANS + 96, _SCANS + 101)
@@ -24,7 +26,8 @@ SHARED_WORDS = _LAYERS + 1
 def plan(
     frame: Ints,
     counters: Ints,
-    bins: Ints,
+    corners: Ints,
+    lists: Ints,
     busiest_first: Ints,
     sort_extras: Ints,
     blend_extras: Ints,
@@ -40,25 +43,16 @@ def plan(
         shared[_CLASSES + thread] = 0
     gpu.await_previous_stage()
     count = frame[at.COLUMNS] * frame[at.ROWS]
-    share = (count + THREADS - 1) >> 10
-    first = min(thread * share, count)
-    stop = min(first + share, count)
-    room = _bound_lists(bins, frame[at.COLUMNS], count, first, stop)
-    start, pairs = block_scan(room, _SCANS + 32, threads=THREADS)
-    if shared[_COARSE_TOTAL] >= 1 << 17:  # The true total may have wrapped.
-        pairs = TOO_MANY
+    _sum_down(corners, frame[at.COLUMNS], count)
+    pairs = _sum_across(count)
     if pairs > pair_capacity:
         status[at.PAIRS_NEEDED], status[at.LAYERS_NEEDED] = pairs, 0
         return
 
-    in_class = shared[_CLASSES + thread] if thread < _CLASS_COUNT else 0
-    ahead, _ = block_scan(in_class, _SCANS + 64, threads=THREADS)
-    if thread < _CLASS_COUNT:
-        shared[_CLASSES + thread] = ahead
-    gpu.sync_block()
     part_length = (pairs // (most_parts * chunk) + 1) * chunk if most_parts else TOO_MANY
-    for bin in range(first, stop):
-        bound = shared[bin]
+    for bin in range(thread, count, THREADS):
+        start = shared[bin]
+        bound = shared[bin + 1] - start
         busiest_first[gpu.fetch_add_shared(_CLASSES + _class_of(bound), 1)] = bin
         parts, layer = min(bound, 1), 0
         if bound > part_length:
@@ -67,8 +61,7 @@ def plan(
             _add_extras(blend_extras, _BLEND_EXTRAS, bin, parts)
         if bound > RUN:
             _add_extras(sort_extras, _SORT_EXTRAS, bin, (bound - 1) // RUN + 1)
-        gpu.store4(bins + at.BIN_WORDS * bin, start, start, parts, layer)
-        start += bound
+        gpu.store2(lists + 2 * bin, start, gpu.low_halves(parts, layer))
     gpu.sync_block()
     if thread == 0:
         status[at.PAIRS_NEEDED], status[at.LAYERS_NEEDED] = pairs, shared[_LAYERS]
@@ -76,19 +69,34 @@ def plan(
             _release_work(counters, count)
 
 
-def _bound_lists(bins: Ints, columns: int, count: int, first: int, stop: int) -> int:
-    """Sums the corners down and then across. Returns the room that this thread's bins need."""
+def _sum_down(corners: Ints, columns: int, count: int) -> None:
+    """Takes the corners, leaving zeros for the next window, and sums each column."""
     thread = gpu.thread_index()
-    for bin in range(thread, count, THREADS):
-        shared[bin] = bins[at.BIN_WORDS * bin + at.CORNERS]
-        gpu.store4(bins + at.BIN_WORDS * bin + at.RUNS_DONE, 0, 0, 0, 0)
+    own = tuple(
+        corners[thread + k] if thread + k < count else 0 for k in range(0, at.MAX_BINS, THREADS)
+    )
+    for k in unrolled(range(0, at.MAX_BINS, THREADS)):
+        if thread + k < count:
+            shared[thread + k] = own[k // THREADS]
+            corners[thread + k] = 0
     gpu.sync_block()
-    if thread < columns:
-        down = 0
-        for bin in range(thread, count, columns):
-            down += shared[bin]
-            shared[bin] = down
+    down = 0
+    for first in range(thread if thread < columns else count, count, _AT_ONCE * columns):
+        rows = tuple(first + k * columns for k in range(_AT_ONCE))
+        values = tuple(shared[rows[k]] if rows[k] < count else 0 for k in range(_AT_ONCE))
+        for k in unrolled(range(_AT_ONCE)):
+            down += values[k]
+            if rows[k] < count:
+                shared[rows[k]] = down
     gpu.sync_block()
+
+
+def _sum_across(count: int) -> int:
+    """One running sum gives each bin's bound, and another its start. Returns the total."""
+    thread = gpu.thread_index()
+    share = (count + THREADS - 1) // THREADS | 1  # An odd stride meets no bank twice.
+    first = min(thread * share, count)
+    stop = min(first + share, count)
     change = 0
     for bin in range(first, stop):
         change += shared[bin]
@@ -96,13 +104,23 @@ def _bound_lists(bins: Ints, columns: int, count: int, first: int, stop: int) ->
     room = 0
     for bin in range(first, stop):
         bound += shared[bin]
-        shared[bin] = bound
+        shared[bin] = room
         room += bound
-        gpu.fetch_add_shared(_CLASSES + _class_of(bound), 1)
+        gpu.tally_shared(_CLASSES + _class_of(bound))
         if bound > RUN:
             gpu.fetch_add_shared(_COARSE_TOTAL, bound >> at.BIN_BITS)
             gpu.atomic_max_shared(_LONGEST, bound)
-    return room
+    start, pairs = block_scan(room, _SCANS + 32, threads=THREADS)
+    for bin in range(first, stop):
+        shared[bin] += start
+    if thread == 0:
+        shared[count] = pairs
+    in_class = shared[_CLASSES + thread] if thread < _CLASS_COUNT else 0
+    ahead, _ = block_scan(in_class, _SCANS + 64, threads=THREADS)
+    if thread < _CLASS_COUNT:
+        shared[_CLASSES + thread] = ahead
+    gpu.sync_block()
+    return TOO_MANY if shared[_COARSE_TOTAL] >= 1 << 17 else pairs  # The total may have wrapped.
 
 
 def _class_of(bound: int) -> int:
@@ -120,7 +138,7 @@ def _add_extras(extras: Ints, counter: int, bin: int, parts: int) -> None:
 def _release_work(counters: Ints, count: int) -> None:
     """By now each class holds the number of bins in it and in those ahead of it."""
     sort_extras, blend_extras = shared[_SORT_EXTRAS], shared[_BLEND_EXTRAS]
-    counters[at.FILL_ITEMS] = counters[at.FILL_EXTRAS] + counters[at.VISIBLE_CLUSTERS]
+    counters[at.FITS] = 1
     counters[at.SORT_EXTRAS], counters[at.BLEND_EXTRAS] = sort_extras, blend_extras
     counters[at.SORT_ITEMS] = sort_extras + shared[_CLASSES + _class_of(2)]
     counters[at.MERGE_ITEMS] = sort_extras + shared[_CLASSES + _class_of(RUN)]

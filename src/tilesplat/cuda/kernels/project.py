@@ -16,8 +16,8 @@ from tilesplat.cuda.kernels.cull import view_of
 from tilesplat.cuda.kernels.encoding import MAX_HALF, Encoding, read_color, read_geometry
 from tilesplat.cuda.kernels.prepare import splat_at
 from tilesplat.cuda.toolchain import primitives as gpu
-from tilesplat.cuda.toolchain.dialect import variant
-from tilesplat.cuda.toolchain.primitives import Floats, Ints
+from tilesplat.cuda.toolchain.dialect import unrolled, variant
+from tilesplat.cuda.toolchain.primitives import Floats, Ints, shared
 from tilesplat.maths import view as of_view
 from tilesplat.maths.color import to_linear, to_srgb
 from tilesplat.maths.footprint import facing_normal, half_extent, shape_of
@@ -25,7 +25,8 @@ from tilesplat.maths.lenses import LENSES
 from tilesplat.maths.scalar import Vec3, f32
 from tilesplat.maths.vectors import along, axes_of, combine, length, scaled
 
-THREADS = 128
+THREADS = 256
+SHARED_WORDS = at.MAX_BINS  # the corners that this block has marked
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,17 @@ def project(
     details: Floats,
     extents: Ints,
     bins: Ints,
+    corners: Ints,
     fill_extras: Ints,
     fill_extra_capacity: int,
 ) -> None:
-    gpu.await_previous_stage()
+    bin_count = start_counting(frame, bins)
     warp = gpu.block_index() * (THREADS // 32) + warp_index()
-    for item in range(warp, counters[at.VISIBLE_CLUSTERS], gpu.block_count() * (THREADS // 32)):
-        cluster, scene = gpu.load2(clusters + 2 * item)
+    count, stride = counters[at.VISIBLE_CLUSTERS], gpu.block_count() * (THREADS // 32)
+    upcoming = gpu.load2(clusters + 2 * warp) if warp < count else (0, 0)
+    for item in range(warp, count, stride):
+        cluster, scene = upcoming
+        upcoming = gpu.load2(clusters + 2 * min(item + stride, count - 1))
         slot = cluster * at.CLUSTER + gpu.lane_index()
         depth, rectangle = _project_splat(
             frame,
@@ -74,10 +79,31 @@ def project(
             details + at.DETAIL_WORDS * slot,
         )
         gpu.store2(extents + 2 * slot, gpu.as_int(depth), rectangle)
-        _mark_corners(frame, bins, rectangle)
+        _mark_corners(frame[at.COLUMNS], bin_count, rectangle)
         candidates = gpu.warp_sum(bins_in(rectangle))
         if candidates > at.FILL_PART:
             _share_out(counters, fill_extras, fill_extra_capacity, cluster, candidates)
+    finish_counting(corners, bin_count)
+
+
+def start_counting(frame: Ints, bins: Ints) -> int:
+    """Clears this block's corners and a share of the bins' counters. Returns how many bins."""
+    thread = gpu.thread_index()
+    for k in range(0, at.MAX_BINS, 4 * THREADS):
+        gpu.store4_shared(k + 4 * thread, 0, 0, 0, 0)
+    gpu.sync_block()
+    gpu.await_previous_stage()
+    count: int = frame[at.COLUMNS] * frame[at.ROWS]
+    for bin in range(gpu.block_index() * THREADS + thread, count, gpu.block_count() * THREADS):
+        gpu.store4(bins + at.BIN_WORDS * bin, 0, 0, 0, 0)
+    return count
+
+
+def finish_counting(corners: Ints, bin_count: int) -> None:
+    gpu.sync_block()
+    for bin in range(gpu.thread_index(), bin_count, THREADS):
+        if shared[bin] != 0:
+            gpu.atomic_add(corners + bin, shared[bin])
 
 
 def bins_in(rectangle: int) -> int:
@@ -161,22 +187,18 @@ def _bins_between(frame: Ints, low: float, high: float, *, axis: int) -> tuple[b
     return in_image & (last >= 0) & (first < count), max(first, 0), min(last, count - 1)
 
 
-def _mark_corners(frame: Ints, bins: Ints, rectangle: int) -> None:
+def _mark_corners(columns: int, bin_count: int, rectangle: int) -> None:
     """Bins are numbered row by row, so a corner past the right edge starts the next row."""
     peers = gpu.match(rectangle)
     if rectangle != at.NO_BINS and gpu.lane_index() == gpu.highest_bit(peers):
         left, top, right, bottom = sides_of(rectangle)
-        columns, count = frame[at.COLUMNS], gpu.count_bits(peers)
-        total = columns * frame[at.ROWS]
-        _mark(bins, total, top * columns + left, count)
-        _mark(bins, total, top * columns + right + 1, -count)
-        _mark(bins, total, (bottom + 1) * columns + left, -count)
-        _mark(bins, total, (bottom + 1) * columns + right + 1, count)
-
-
-def _mark(bins: Ints, total: int, bin: int, change: int) -> None:
-    if bin < total:
-        gpu.atomic_add(bins + at.BIN_WORDS * bin + at.CORNERS, change)
+        count = gpu.count_bits(peers)
+        for corner in unrolled(range(4)):
+            bin = (bottom + 1 if corner & 2 else top) * columns + (
+                right + 1 if corner & 1 else left
+            )
+            if bin < bin_count:
+                gpu.fetch_add_shared(bin, count if corner in (0, 3) else -count)
 
 
 def _share_out(counters: Ints, extras: Ints, capacity: int, cluster: int, candidates: int) -> None:

@@ -32,10 +32,14 @@ T = TypeVar("T")
 narrow = Primitive()  # int64 to int32; anything else is left as it is
 SHARED_BASE = "_shared"  # Where shared memory starts: the first parameter of every callee.
 _VARIANT = object()
-_OPERATORS = {
+_OPERATORS: dict[type, Primitive] = {
     ast.Div: primitives.divide,
     ast.FloorDiv: primitives.quotient,
     ast.Mod: primitives.remainder,
+}
+_SHIFTS: dict[type, Primitive] = {
+    ast.LShift: primitives.shift_left,
+    ast.RShift: primitives.shift_right,
 }
 _MATH = {math.sqrt: primitives.sqrt, math.exp2: exp2, math.log2: log2}
 
@@ -277,8 +281,9 @@ class _Rewriter(ast.NodeTransformer):
         """Rewrites an operand. Wrapping the outermost of a run of + − × wraps them all."""
         if not isinstance(node, ast.BinOp) or self.is_constant(node):
             return self.visit(node)
-        if type(node.op) in _OPERATORS:
-            return self.primitive(_OPERATORS[type(node.op)], [node.left, node.right])
+        operators = _OPERATORS if self.is_constant(node.right) else _OPERATORS | _SHIFTS
+        if type(node.op) in operators:
+            return self.primitive(operators[type(node.op)], [node.left, node.right])
         operand = self.visit if isinstance(node.op, ast.RShift) else self.arithmetic
         operands = [operand(node.left), operand(node.right)]
         if isinstance(node.op, ast.Pow):

@@ -135,7 +135,20 @@ load4_shared, store4_shared = _load("r", 4, "shared"), _store("r", 4, "shared")
 load4f_shared, store4f_shared = _load("f", 4, "shared"), _store("f", 4, "shared")
 store2f_shared = _store("f", 2, "shared")
 fetch_add_shared = Primitive("wr>r", "atom.shared.add.s32 {0}, [{1}], {2};")
-count_up_shared = Primitive("w>r", "atom.shared.inc.u32 {0}, [{1}], -1;")  # faster for one lane
+tally_shared = Primitive("w>", "red.shared.add.s32 [{0}], 1;")
+# (counter, last): counts from 0 to `last`, and round again.
+count_up_shared = Primitive("wr>r", "atom.shared.inc.u32 {0}, [{1}], {2};")
+copy4_to_shared = Primitive(  # It may go on in the background until `finish_copies`.
+    "wl>",
+    "cp.async.ca.shared.global [{0}], [{1}], 16;",
+    80,
+    _block(
+        ".reg .b32 a, b, c, d",
+        "ld.global.v4.b32 {{a, b, c, d}}, [{1}]",
+        "st.shared.v4.b32 [{0}], {{a, b, c, d}}",
+    ),
+)
+finish_copies = Primitive(">", "cp.async.wait_all;", 80, "{{ }}")
 atomic_max_shared = Primitive("wr>", "red.shared.max.s32 [{0}], {1};")
 
 # Across a warp. All 32 lanes must make the call.
@@ -173,6 +186,7 @@ multiply_matrices = Primitive(  # (A: 4 Halves, B: 2 Halves, C: 4 floats) -> A·
 # Bits.
 as_int = Primitive("f>r", "mov.b32 {0}, {1};")
 as_float = Primitive("r>f", "mov.b32 {0}, {1};")
+sign_bit = Primitive("r>r", "shr.u32 {0}, {1}, 31;")
 count_bits = Primitive("r>r", "popc.b32 {0}, {1};")
 highest_bit = Primitive("r>r", "bfind.u32 {0}, {1};")  # −1 for zero
 low_bits = Primitive("r>r", "shf.l.clamp.b32 {0}, -1, 0, {1};")  # n ones, for n from 0 to 32
@@ -182,7 +196,9 @@ funnel = Primitive("rrr>r", "shf.r.wrap.b32 {0}, {1}, {2}, {3};")  # (low, high)
 low_halves = Primitive("rr>r", "prmt.b32 {0}, {1}, {2}, 0x5410;")
 high_halves = Primitive("rr>r", "prmt.b32 {0}, {1}, {2}, 0x7632;")
 
-# What `//`, `%` and the step of a `range` become. Operands are not negative.
+# What shifts by a variable, `//`, `%` and the step of a `range` become.
+shift_left = Primitive("rr>r", "shl.b32 {0}, {1}, {2};")
+shift_right = Primitive("rr>r", "shr.s32 {0}, {1}, {2};")
 quotient = Primitive("rr>r", "div.u32 {0}, {1}, {2};")
 remainder = Primitive("rr>r", "rem.u32 {0}, {1}, {2};")
 loop_step = Primitive("rr>r", 'add.s32 {0}, {1}, {2}; .pragma "nounroll";')
