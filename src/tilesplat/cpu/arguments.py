@@ -1,0 +1,115 @@
+"""Turns a shot and its settings into the kernels' arguments, whose types never vary."""
+
+import math
+
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.backend import Shot
+from tilesplat.core.camera import Camera
+from tilesplat.core.compositing import BLACK, Sky
+from tilesplat.core.options import Settings
+from tilesplat.cpu import canvas
+from tilesplat.cpu.canvas import Blending
+from tilesplat.cpu.composite import Backdrop, Images
+from tilesplat.cpu.layout import Clusters
+from tilesplat.cpu.lens_stage import lens_stage
+from tilesplat.cpu.prepare import unit_of
+from tilesplat.cpu.project import Projection
+from tilesplat.maths.rays import camera_rays
+from tilesplat.maths.scalar import f32
+
+# Just under 1e-4, because two splats at the greatest alpha leave just over it in float64.
+_STOP = 0.9999e-4
+_MODES = {
+    "depth": canvas.WITH_DEPTH,
+    "median_depth": canvas.WITH_MEDIAN,
+    "index": canvas.WITH_INDEX,
+    "contributors": canvas.WITH_COUNT,
+    "normals": canvas.WITH_NORMALS,
+    "features": canvas.WITH_FEATURES,
+}
+
+
+def projection(scene: Clusters, first: int, camera: Camera, settings: Settings) -> Projection:
+    spaces = settings.color_space, settings.blend_space
+    return Projection(
+        lens=lens_stage(camera.lens.model).address,
+        width=f32(camera.width),
+        height=f32(camera.height),
+        period=_period(camera),
+        first=first,
+        coefficients=min(scene.sh.shape[2], (settings.max_sh_degree + 1) ** 2),
+        opacity_unit=f32(1 / unit_of(scene.opacities.dtype)),
+        sh_unit=f32(1 / unit_of(scene.sh.dtype)),
+        radial_depth=camera.lens.is_wide,
+        radial_key=camera.lens.is_wide or settings.sort == "distance",
+        parallel_sight=camera.lens.model == "orthographic",
+        antialiased=bool(settings.antialiased),
+        decode=spaces == ("srgb", "linear"),
+        encode=spaces == ("linear", "srgb"),
+    )
+
+
+def blending(shot: Shot, settings: Settings, preset: str, features: Array) -> Blending:
+    period = _period(shot.camera)
+    mode = sum(_MODES.get(output, 0) for output in settings.outputs)
+    mode += canvas.ROUGH * (preset == "performance")
+    mode += canvas.WITH_MESH * (shot.mesh is not None) + canvas.WRAPPING * bool(period)
+    return Blending(
+        mode=mode,
+        log_cutoff=f32(math.log2(settings.alpha_cutoff)),
+        stop_before=f32(min(max(settings.transmittance_cutoff, 1e-20), _STOP)),
+        stop_after=f32(min(settings.transmittance_cutoff, 1) * (1 - 1e-4)),
+        period=period,
+        features=features,
+    )
+
+
+def backdrop(shot: Shot, settings: Settings) -> Backdrop:
+    behind, mesh = shot.background, shot.mesh
+    sky = behind if isinstance(behind, Sky) else None
+    to_sky = sky.rotation @ shot.camera.world_to_camera[:3, :3].T if sky else np.eye(3)
+    return Backdrop(
+        color=_vec3(behind if isinstance(behind, tuple) else BLACK),
+        image=_input(behind if isinstance(behind, np.ndarray) else None, 3),
+        sky=_input(sky.image if sky else None, 3),
+        rays=_input(camera_rays(shot.camera) if sky else None, 3),
+        camera_to_sky=(_vec3(to_sky[0]), _vec3(to_sky[1]), _vec3(to_sky[2])),
+        mesh_rgb=_input(mesh.rgb if mesh else None, 3),
+        mesh_depth=_input(mesh.depth if mesh else None, 2),
+        linear=settings.blend_space == "linear",
+    )
+
+
+def new_images(
+    camera: Camera, settings: Settings, channels: int
+) -> tuple[dict[str, Array], Images]:
+    """A frame's images by name, and the same memory as the kernel takes it."""
+    size = camera.height, camera.width
+    images = {"rgba": np.empty((*size, 4), settings.dtype)}
+    views = [images["rgba"].view(np.uint8)]
+    for name in Images._fields[1:]:
+        if name in settings.outputs:
+            depth = {"normals": (3,), "features": (channels,)}.get(name, ())
+            dtype = np.int32 if name in ("index", "contributors") else np.float32
+            images[name] = np.empty(size + depth, dtype)
+            views.append(images[name].view(np.int32).reshape(*size, math.prod(depth)))
+        else:
+            views.append(np.empty((0, 0, 0), np.int32))
+    return images, Images._make(views)
+
+
+def _period(camera: Camera) -> float:
+    return f32(math.tau * camera.intrinsics[0] * (camera.lens.model == "equirectangular"))
+
+
+def _vec3(values: Array | tuple[float, ...]) -> tuple[float, float, float]:
+    return f32(values[0]), f32(values[1]), f32(values[2])
+
+
+def _input(array: Array | None, dimensions: int) -> Array:
+    given = np.empty((0,) * dimensions) if array is None else array
+    view = np.ascontiguousarray(given, np.float32).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,87 @@
+"""How the CPU's kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.extending import register_jitable
+
+from tilesplat.maths import color, footprint, harmonics, lenses, scalar, sky, view
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they count no references. Sums keep their order, and NaN its meaning.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}, "_nrt": False}
+
+
+def _digest_of_sources() -> str:
+    maths = {Path(str(m.__file__)).parent for m in (color, footprint, harmonics, lenses, sky, view)}
+    paths = sorted(
+        path for folder in (*maths, Path(__file__).parent) for path in folder.glob("*.py")
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
+
+
+_DIGEST = _digest_of_sources()
+
+
+def inline(function: F) -> F:
+    """A part of a kernel. Constant arguments remove its branches."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def kernel(function: Callable[..., Any], variant: str = "") -> Any:
+    """A function that Python calls, and that releases the GIL. It compiles on its first call."""
+    jit = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return _cached(jit(_variant_of(function, variant)))
+
+
+def callback(function: Callable[..., Any], variant: str, signature: Any, **names: Any) -> Any:
+    """A function that kernels call through its `address`, so that they need no variant for it.
+
+    `names` replace globals of the function.
+    """
+    copy = _variant_of(function, variant, **names)
+    compiled = _cached(CFunc(copy, (signature.args, signature.return_type), {}, dict(_OPTIONS)))
+    compiled.compile()
+    return compiled
+
+
+class _ForgivingCache(FunctionCache):
+    """A full disk or a damaged file costs a compilation, and nothing else."""
+
+    def load_overload(self, *key: Any) -> Any:
+        with suppress(OSError, EOFError, UnpicklingError):
+            return super().load_overload(*key)
+
+    def save_overload(self, *entry: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(*entry)
+
+
+def _cached(compiled: Any) -> Any:
+    with suppress(RuntimeError):  # raised when no cache folder is writable
+        compiled._cache = _ForgivingCache(compiled.__wrapped__)
+    return compiled
+
+
+def _variant_of(function: Any, variant: str, **names: Any) -> Any:
+    """Numba names a cache file after the function, and watches only the function's own source.
+
+    A name of its own for each variant and each state of the sources keeps the cache fresh, and
+    keeps processes that compile different variants out of each other's files.
+    """
+    scope = function.__globals__ | names if names else function.__globals__
+    copy = type(function)(function.__code__, scope)
+    copy.__qualname__ = f"{function.__name__}_{variant}_{_DIGEST}"
+    return copy
+
+
+for _function in scalar.FUNCTIONS:
+    inline(_function)

@@ -1,0 +1,177 @@
+"""Starts a bin's canvas, and turns the blended canvas into pixels of the frame's images."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.cpu import canvas as c
+from tilesplat.cpu.canvas import PLANE, Blending, Window, place_of
+from tilesplat.cpu.compiler import inline
+from tilesplat.cpu.elementary import half_bits
+from tilesplat.cpu.lanes import WIDTH, load, magnitude, root, store, where
+from tilesplat.cpu.layout import BIN_PIXELS
+from tilesplat.cpu.primitives import Pointer, at, from_bits, recast
+from tilesplat.maths.color import to_linear, to_srgb
+from tilesplat.maths.scalar import HALF, ONE, ZERO, Vec3, f32, i32
+from tilesplat.maths.sky import sky_color
+from tilesplat.maths.vectors import Axes, along, dot, vec3_at
+
+_INFINITY = f32(np.inf)
+
+
+class Backdrop(NamedTuple):
+    """What is behind the splats, in sRGB. An array that is not in use is empty."""
+
+    color: Vec3
+    image: Array  # [H, W, 3]
+    sky: Array  # [any, any, 3]
+    rays: Array  # [H, W, 3]
+    camera_to_sky: Axes
+    mesh_rgb: Array  # [H, W, 3]
+    mesh_depth: Array  # [H, W]
+    linear: bool  # whether blending is in linear light
+
+
+class Images(NamedTuple):
+    """The frame's outputs, each [H, W, …]. One that is not wanted is empty."""
+
+    rgba: Array  # its bytes
+    depth: Array
+    median_depth: Array
+    index: Array
+    contributors: Array
+    normals: Array
+    features: Array
+
+
+@inline
+def start(canvas: Pointer, window: Window, how: Blending, backdrop: Backdrop) -> None:
+    _clear(at(canvas, c.COLORS), 3, ZERO)
+    _clear(at(canvas, c.LIGHT), 1, ONE)
+    if how.mode & ~c.ROUGH:
+        _clear(at(canvas, c.DEPTH_SUM), (c.MESH_DEPTH - c.DEPTH_SUM) // PLANE, ZERO)
+        _clear(at(canvas, c.BEST_INDEX), 1, from_bits(-1))
+        _clear(at(canvas, c.MESH_DEPTH), 1, _INFINITY)
+    if how.mode & (c.WITH_NORMALS | c.WITH_FEATURES):
+        _clear(at(canvas, c.NORMALS), 3 + how.features.shape[1], ZERO)
+    if how.mode & c.WITH_MESH:
+        for y in range(window.height):
+            depths = at(backdrop.mesh_depth, (window.top + y) * window.stride + window.left)
+            for x in range(window.width):
+                canvas[c.MESH_DEPTH + place_of(x, y)] = depths[x]
+
+
+@inline
+def _clear(planes: Pointer, count: int, value: float) -> None:
+    for place in range(0, count * PLANE, WIDTH):
+        store(at(planes, place), value)
+
+
+@inline
+def finish(canvas: Pointer, window: Window, how: Blending, backdrop: Backdrop, out: Images) -> None:
+    _paint_backdrop(canvas, window, backdrop)
+    for place in range(0, BIN_PIXELS, WIDTH):
+        _resolve(at(canvas, place), how.mode)
+    if backdrop.linear:
+        for place in range(c.COLORS, c.COLORS + 3 * PLANE):
+            canvas[place] = to_srgb(canvas[place])
+    _write_rgba(canvas, window, out.rgba)
+    _write(at(canvas, c.DEPTH_SUM), window, out.depth)
+    _write(at(canvas, c.MEDIAN_DEPTH), window, out.median_depth)
+    _write(at(canvas, c.BEST_INDEX), window, out.index)
+    if len(out.contributors):
+        for place in range(c.COUNT, c.COUNT + BIN_PIXELS):
+            canvas[place] = from_bits(i32(canvas[place]))
+    _write(at(canvas, c.COUNT), window, out.contributors)
+    _write(at(canvas, c.NORMALS), window, out.normals)
+    _write(at(canvas, c.FEATURES), window, out.features)
+
+
+@inline
+def _paint_backdrop(canvas: Pointer, window: Window, backdrop: Backdrop) -> None:
+    for channel, value in enumerate(backdrop.color):
+        _clear(
+            at(canvas, c.BEHIND + channel * PLANE),
+            1,
+            to_linear(value) if backdrop.linear else value,
+        )
+    if not (len(backdrop.image) or len(backdrop.sky) or len(backdrop.mesh_rgb)):
+        return
+    for y in range(window.height):
+        for x in range(window.width):
+            color = _backdrop_at(backdrop, (window.top + y) * window.stride + window.left + x)
+            for channel, value in enumerate(color):
+                place = c.BEHIND + channel * PLANE + place_of(x, y)
+                canvas[place] = to_linear(value) if backdrop.linear else value
+
+
+@inline
+def _backdrop_at(backdrop: Backdrop, pixel: int) -> Vec3:
+    if len(backdrop.mesh_rgb) and at(backdrop.mesh_depth, pixel)[0] < _INFINITY:
+        return vec3_at(at(backdrop.mesh_rgb, 0), 3 * pixel)
+    if len(backdrop.image):
+        return vec3_at(at(backdrop.image, 0), 3 * pixel)
+    if len(backdrop.sky):
+        direction = along(backdrop.camera_to_sky, vec3_at(at(backdrop.rays, 0), 3 * pixel))
+        return sky_color(at(backdrop.sky, 0), backdrop.sky.shape[1], len(backdrop.sky), direction)
+    return backdrop.color
+
+
+@inline
+def _resolve(pixels: Pointer, mode: int) -> None:
+    """Adds what is behind a cell, divides its sums, and leaves alpha in the place of the light."""
+    light = magnitude(load(at(pixels, c.LIGHT)))
+    for plane in range(0, 3 * PLANE, PLANE):
+        color = at(pixels, c.COLORS + plane)
+        store(color, load(color) + light * load(at(pixels, c.BEHIND + plane)))
+    alpha, depth, median = ONE - light, at(pixels, c.DEPTH_SUM), at(pixels, c.MEDIAN_DEPTH)
+    if mode & c.WITH_MESH:
+        mesh = load(at(pixels, c.MESH_DEPTH))
+        alpha = where(mesh < _INFINITY, ONE, alpha)
+        mesh = where(mesh < _INFINITY, mesh, ZERO)
+        store(depth, load(depth) + light * mesh)
+        store(median, where(light > HALF, mesh, load(median)))
+    store(at(pixels, c.LIGHT), alpha)
+    if mode & c.WITH_DEPTH:
+        store(depth, where(alpha > ZERO, load(depth) / alpha, ZERO))
+    if mode & c.WITH_NORMALS:
+        _normalise(at(pixels, c.NORMALS))
+
+
+@inline
+def _normalise(planes: Pointer) -> None:
+    vector = load(planes), load(at(planes, PLANE)), load(at(planes, 2 * PLANE))
+    length = root(dot(vector, vector))
+    for axis, value in enumerate(vector):
+        store(at(planes, axis * PLANE), where(length > ZERO, value / length, ZERO))
+
+
+@inline
+def _write_rgba(canvas: Pointer, window: Window, rgba: Array) -> None:
+    bits, size = recast(canvas, np.int32), rgba.shape[2] // 4
+    if size == 4:
+        _interleave(bits, 4, window, recast(at(rgba, 0), np.int32))
+    elif size == 2:
+        for place in range(4 * PLANE):
+            bits[place] = half_bits(from_bits(bits[place]))
+        _interleave(bits, 4, window, recast(at(rgba, 0), np.int16))
+    else:
+        for place in range(4 * PLANE):
+            bits[place] = i32(min(max(from_bits(bits[place]), ZERO), ONE) * f32(255) + HALF)
+        _interleave(bits, 4, window, at(rgba, 0))
+
+
+@inline
+def _write(planes: Pointer, window: Window, image: Array) -> None:
+    if len(image):
+        _interleave(recast(planes, np.int32), image.shape[2], window, at(image, 0))
+
+
+@inline
+def _interleave(planes: Pointer, channels: int, window: Window, image: Pointer) -> None:
+    for y in range(window.height):
+        row = at(image, channels * ((window.top + y) * window.stride + window.left))
+        for x in range(window.width):
+            for channel in range(channels):
+                row[channels * x + channel] = planes[channel * PLANE + place_of(x, y)]
