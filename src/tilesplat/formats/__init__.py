@@ -1,6 +1,19 @@
 """Readers and writers for scenes, cameras, images and video."""
 
-from tilesplat.formats.cameras import load_cameras
+from tilesplat.formats.cameras import (
+    CameraPath,
+    find_cameras,
+    load_camera_path,
+    load_cameras,
+    load_photo_set,
+)
 from tilesplat.formats.scenes import load
 
-__all__ = ["load", "load_cameras"]
+__all__ = [
+    "CameraPath",
+    "find_cameras",
+    "load",
+    "load_camera_path",
+    "load_cameras",
+    "load_photo_set",
+]

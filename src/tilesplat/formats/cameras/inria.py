@@ -1,0 +1,26 @@
+"""The cameras.json that Inria's trainer writes."""
+
+from typing import Any
+
+import numpy as np
+
+from tilesplat.core.arrays import as_finite
+from tilesplat.core.camera import Camera, intrinsic_matrix
+from tilesplat.formats.cameras.views import View
+from tilesplat.formats.checks import whole
+
+NEAR = 0.2  # the trainer's
+
+
+def read_views(entries: list[dict[str, Any]]) -> list[View]:
+    return [_view(entry, index) for index, entry in enumerate(entries)]
+
+
+def _view(entry: dict[str, Any], index: int) -> View:
+    rotation = as_finite("rotation", entry["rotation"], (3, 3)).T
+    pose = np.column_stack([rotation, -rotation @ as_finite("position", entry["position"], (3,))])
+    width, height = whole(entry["width"], "width"), whole(entry["height"], "height")
+    centre = entry.get("cx", width / 2), entry.get("cy", height / 2)
+    matrix = intrinsic_matrix(entry["fx"], entry["fy"], *centre)
+    name = str(entry.get("img_name", entry.get("id", index)))
+    return View(Camera(pose, matrix, width, height, NEAR, name=name), name)

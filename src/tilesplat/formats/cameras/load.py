@@ -1,0 +1,137 @@
+"""Finding camera files, and reading whichever kind they are."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tilesplat.core.camera import Camera
+from tilesplat.core.errors import FormatError, InputError
+from tilesplat.formats.cameras import colmap, inria, nerfstudio
+from tilesplat.formats.cameras.nerfstudio import CameraPath
+from tilesplat.formats.cameras.views import View, find_photo, size_of
+from tilesplat.formats.checks import read_json, reading
+from tilesplat.formats.edit import move_camera
+
+PathLike = str | os.PathLike[str]
+
+_DATAPARSER = "dataparser_transforms.json"
+_JSON_NAMES = ("cameras.json", "transforms.json", "transforms_train.json", "transforms_test.json")
+_MODEL_FOLDERS = (".", "sparse/0", "sparse", "colmap/sparse/0")
+_PHOTO_FOLDERS = ("images", ".", "images_2", "images_4", "images_8")
+
+
+def load_cameras(
+    path: PathLike, *, dataparser: PathLike | None = None, scene: PathLike | None = None
+) -> list[Camera]:
+    """The cameras in a file, a COLMAP model, or a dataset's or a trainer's folder.
+
+    nerfstudio trains in a world of its own, and its dataparser_transforms.json takes a dataset's
+    cameras there. Give that file as `dataparser`, or keep it beside `scene` or the cameras.
+    """
+    return [view.camera for view in _read(_locate(Path(path)), dataparser, scene)]
+
+
+def load_camera_path(path: PathLike) -> CameraPath:
+    """The frames and the frame rate of a nerfstudio camera_path.json."""
+    with reading(Path(path), "camera path"):
+        data = read_json(Path(path))
+        if "camera_path" not in data:
+            raise FormatError("this is not a camera path: it has no 'camera_path' entry")
+        return nerfstudio.read_path(data)
+
+
+def load_photo_set(
+    path: PathLike,
+    *,
+    photos: PathLike | None = None,
+    dataparser: PathLike | None = None,
+    scene: PathLike | None = None,
+) -> list[tuple[Camera, Path]]:
+    """A dataset's cameras, sorted by name and resized to their photos, each with its photo.
+
+    `photos` is their folder, if it is not the usual one. The rest is as for `load_cameras`.
+    """
+    source = _locate(Path(path))
+    home = (source if source.is_dir() else source.parent).absolute()
+    roots = [home, *home.parents[:3]] if colmap.is_model(home) else [home]
+    folders = [root / name for root in roots for name in _PHOTO_FOLDERS]
+    folders = [Path(photos)] if photos else [folder for folder in folders if folder.is_dir()]
+    pairs = []
+    for camera, name in _read(source, dataparser, scene):
+        photo = find_photo(folders, name) or find_photo(folders, camera.name)
+        if photo is None:
+            raise InputError(f"{source}: the photo {name!r} is not in {photos or 'its dataset'}")
+        pairs.append((_fitted(camera, photo), photo))
+    return sorted(pairs, key=lambda pair: pair[0].name)
+
+
+def find_cameras(scene_path: PathLike) -> Path | None:
+    """The cameras that belong to a scene: NAME.cameras.json, or those in its trainer's folder."""
+    path = Path(scene_path).absolute()
+    if path.is_dir():
+        candidates = list(_sources(path))
+    else:
+        candidates = [path.parent / f"{path.stem}.cameras.json"]
+        if path.stem == "point_cloud":
+            candidates.append(path.parent / "cameras.json")
+    for folder in (path, path.parent):
+        if re.fullmatch(r"iteration_\d+", folder.name):
+            candidates.append(folder.parent.parent / "cameras.json")
+    return next((candidate for candidate in candidates if candidate.exists()), None)
+
+
+def _sources(folder: Path) -> Iterator[Path]:
+    yield from (folder / name for name in _JSON_NAMES if (folder / name).is_file())
+    yield from (folder / name for name in _MODEL_FOLDERS if colmap.is_model(folder / name))
+    if colmap.is_model(folder / "0"):
+        yield folder / "0"
+
+
+def _locate(path: Path) -> Path:
+    source = next(_sources(path), None) if path.is_dir() else path
+    if source is None:
+        raise FormatError(f"{path} holds no cameras.json, transforms.json or COLMAP model")
+    source.stat()
+    return source
+
+
+def _read(source: Path, dataparser: PathLike | None, scene: PathLike | None) -> list[View]:
+    applied, in_dataset_world = None, True
+    with reading(source, "camera"):
+        if source.is_dir() or colmap.is_part(source):
+            views = colmap.read_views(source)
+        elif isinstance(data := read_json(source), list):
+            views, in_dataset_world = inria.read_views(data), False
+        elif "camera_path" in data:
+            cameras, in_dataset_world = nerfstudio.read_path(data).cameras, False
+            views = [View(camera, camera.name) for camera in cameras]
+        elif "frames" in data:
+            views = nerfstudio.read_views(data, source.parent)
+            applied = data.get("applied_transform")
+        else:
+            raise FormatError("this is not a camera file: it has no 'frames' or 'camera_path'")
+        if not views:
+            raise FormatError("it holds no cameras")
+        if not dataparser and in_dataset_world:
+            dataparser = _find_dataparser(source, scene)
+        if not dataparser:
+            return views
+        matrix = nerfstudio.training_matrix(Path(dataparser), applied)
+        return [View(move_camera(camera, matrix), photo) for camera, photo in views]
+
+
+def _find_dataparser(source: Path, scene: PathLike | None) -> Path | None:
+    places = [Path(scene), source] if scene else [source]
+    candidates = ((place if place.is_dir() else place.parent) / _DATAPARSER for place in places)
+    return next((candidate for candidate in candidates if candidate.is_file()), None)
+
+
+def _fitted(camera: Camera, photo: Path) -> Camera:
+    width, height = size_of(photo)
+    if abs(width * camera.height - height * camera.width) > 2 * (camera.width + camera.height):
+        raise InputError(
+            f"{photo} is {width}×{height}, which is not its camera's "
+            f"{camera.width}×{camera.height} at another scale"
+        )
+    return camera.resized(width, height)

@@ -1,0 +1,27 @@
+"""What the camera readers give, and where a camera's photo may be."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from tilesplat.core.camera import Camera
+
+_SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".JPG", ".PNG", ".JPEG", ".webp")
+
+
+class View(NamedTuple):
+    camera: Camera
+    photo: str  # as the file names it
+
+
+def find_photo(folders: list[Path], name: str) -> Path | None:
+    """The photo of this name, which may lack its extension, in the first folder that has it."""
+    name = name.replace("\\", "/")
+    candidates = (folder / (name + suffix) for folder in folders for suffix in _SUFFIXES)
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def size_of(photo: Path) -> tuple[int, int]:
+    with Image.open(photo) as image:
+        return image.size
