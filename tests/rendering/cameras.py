@@ -1,5 +1,6 @@
 """A camera for each lens model."""
 
+import numpy as np
 from support import small_camera
 
 from tilesplat import Camera, Lens
@@ -31,3 +32,17 @@ def lens_camera(lens, focal=None, **rest):
     focal = focal or width * (0.38 if lens.is_wide or lens.model == "orthographic" else 0.85)
     matrix = [[focal, 0, width / 2 + 0.7], [0, 1.05 * focal, height / 2 - 1.2], [0, 0, 1]]
     return Camera(pose, matrix, width, height, base.near, far=base.far, lens=lens)
+
+
+def axis_camera(width=33, height=25, focal=30.0, near=0.2, **rest):
+    """At the origin, facing +z. With odd sides, the axis meets the centre of a pixel."""
+    matrix = [[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]
+    return Camera(np.eye(4), matrix, width, height, near, **rest)
+
+
+def random_pose(seed, shift=0.5):
+    rng = np.random.default_rng(seed)
+    rotation = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = rotation * np.linalg.det(rotation), rng.uniform(-shift, shift, 3)
+    return pose

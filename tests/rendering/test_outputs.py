@@ -1,0 +1,57 @@
+"""Every output besides colour."""
+
+import numpy as np
+import pytest
+from rendering.cameras import axis_camera
+from rendering.checks import IMAGES, blobs, check, draw
+from support import random_scene, small_camera
+
+
+@pytest.mark.parametrize("output", [*IMAGES, "visible"])
+def test_each_output(device, output):
+    check(device, random_scene(60), small_camera(eye=(0.4, -0.7, -2)), (output,))
+
+
+@pytest.mark.parametrize("channels", [1, 5, 19])
+def test_features(device, channels):
+    features = np.random.default_rng(1).uniform(-1, 1, (40, channels))
+    check(device, random_scene(40, features=features), outputs=("features",))
+
+
+def test_all_outputs_at_once_over_long_lists(real_device):
+    features = np.random.default_rng(1).random((6000, 4))
+    scene = random_scene(6000, size=0.008, features=features)
+    check(real_device, scene, small_camera(70, 50), (*IMAGES, "features", "visible"), decibels=60)
+
+
+def test_depth_is_divided_by_alpha(device):
+    frame = draw(device, blobs([[0, 0, 4]], opacities=0.5), axis_camera(), ("depth",))
+    assert frame.alpha[12, 16] == pytest.approx(0.5, abs=1e-3)
+    np.testing.assert_allclose(frame.depth, np.where(frame.alpha > 0, 4, 0), rtol=3e-3)
+
+
+def test_three_splats_in_a_row(device):
+    scene = blobs([[0, 0, 6], [0, 0, 2], [0, 0, 4]], (0.3, 0.3, 0.01), [0.9, 0.2, 0.6])
+    frame = draw(device, scene, axis_camera(), IMAGES)
+    weights = np.array([0.2, 0.8 * 0.6, 0.8 * 0.4 * 0.9])
+    assert frame.depth[12, 16] == pytest.approx(weights @ [2, 4, 6] / weights.sum(), rel=2e-3)
+    np.testing.assert_allclose(frame.normals[12, 16], [0, 0, -1], atol=1e-3)
+    for name, centre, corner in [("median_depth", 4, 0), ("index", 2, -1), ("contributors", 3, 0)]:
+        assert getattr(frame, name)[[12, 0], [16, 0]] == pytest.approx([centre, corner], 1e-4)
+
+
+def test_visible_ignores_what_hides_a_splat(device):
+    means = [[0, 0, 1], [0, 0, 5], [0, 0, -1], [9, 0, 2], [1.4, 0, 2], [0, 0, 2]]
+    scene = blobs(means, opacities=[1, 1, 1, 1, 1, 0.003])
+    frame = draw(device, scene, axis_camera(), ("visible",))
+    assert frame.visible.tolist() == [True, True, False, False, True, False]
+
+
+def test_stats(device):
+    frame = draw(device, random_scene(60), outputs=("stats", "visible"))
+    stats = frame.stats
+    assert stats.visible == frame.visible.sum() > 40
+    assert stats.list_lengths.shape == (-(-36 // stats.bin_size[1]), -(-48 // stats.bin_size[0]))
+    assert stats.longest_list <= stats.visible <= stats.pairs + 3
+    assert "project" in stats.stage_ms
+    assert min(stats.stage_ms.values()) >= 0
