@@ -1,6 +1,6 @@
 """A simulator's sensor loop: moving objects, 16 cameras, depth, and a mesh among the splats.
 
-    python examples/simulator.py [--steps 24] [--size 160] [--device auto] [--out simulator.gif]
+    python examples/simulator.py [--steps 24] [--size 160] [--device auto] [--out simulator.png]
 
 The scenes are prepared once. Each step passes only poses and the mesh renderer's buffers.
 """
@@ -59,7 +59,7 @@ def main(arguments=None):
     parser.add_argument("--steps", type=int, default=24)
     parser.add_argument("--size", type=int, default=160, help="each camera's width and height")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--out", default="simulator.gif")
+    parser.add_argument("--out", default="simulator.png", help="an animated PNG")
     flags = parser.parse_args(arguments)
 
     scenes = [tilesplat.demo_scene(detail=0.2), drone((0.1, 0.9, 1)), drone((1, 0.9, 0.1))]

@@ -64,7 +64,7 @@ def test_eval_refuses_photos_of_other_proportions(command):
 def test_bench_reports_time_memory_and_accuracy(command):
     report = json.loads(command("bench scene.ply --device cpu --size 64x36 --rounds 1 --json")[1])
     assert (report["splats"], report["cameras"], report["size"]) == (60, 24, [64, 36])
-    assert report["frame_ms"] > 0 and "blend" in report["stage_ms"]
+    assert report["frame_ms"] > 0 and "project" in report["stage_ms"]
     assert report["scene_bytes"] > 0 and report["workspace_bytes"] > 0
     assert report["psnr"] > 55
     assert "dB against" in command("bench scene.ply --size 64x36 --rounds 1")[1]

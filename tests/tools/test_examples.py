@@ -42,7 +42,7 @@ def test_the_viewer_page(tmp_path):
 def test_the_simulator_moves_things():
     main = runpy.run_path(str(ROOT / "examples/simulator.py"))["main"]
     main(["--steps", "3", "--size", "40", "--device", "cpu"])
-    with Image.open("simulator.gif") as gif:
-        assert (gif.size, gif.n_frames) == ((8 * 40, 4 * 40), 3)
-        red, green, blue = np.asarray(gif.convert("RGB")).astype(int).transpose(2, 0, 1)
+    with Image.open("simulator.png") as sheets:
+        assert (sheets.size, sheets.n_frames) == ((8 * 40, 4 * 40), 3)
+        red, green, blue = np.asarray(sheets.convert("RGB")).astype(int).transpose(2, 0, 1)
     assert ((red > 150) & (green < red / 2) & (blue < red / 4)).any()  # the mesh's ball

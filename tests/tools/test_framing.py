@@ -84,6 +84,13 @@ def test_cameras_around_a_subject_give_the_subject_and_up():
     assert framing.up == pytest.approx(up)
 
 
+@pytest.mark.parametrize(("eye", "target"), [((0, 0, 5), (0, 0, 9)), ((0, 0, -5e3), (0, 0, 0))])
+def test_cameras_that_see_nothing_are_ignored(eye, target):
+    scene = random_scene()
+    framing = frame_scene(scene, [Camera.look_at(eye, target)])
+    assert framing.eye == pytest.approx(frame_scene(scene).eye)
+
+
 def test_a_lone_camera_is_kept():
     camera = small_camera()
     framed = frame_scene(random_scene(metadata=Metadata(camera=camera))).camera()

@@ -65,13 +65,14 @@ def test_frames_are_let_go_as_they_are_written(tmp_path):
     assert max(most) <= 5
 
 
-def test_an_interrupted_video_leaves_the_earlier_file_alone(tmp_path):
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, BrokenPipeError])
+def test_an_interrupted_video_leaves_the_earlier_file_alone(tmp_path, interruption):
     def frames():
         yield from flat_frames(32, 32)
-        raise KeyboardInterrupt
+        raise interruption
 
     (tmp_path / "a.mp4").write_text("earlier")
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(interruption):
         save_video(tmp_path / "a.mp4", frames())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 

@@ -32,7 +32,7 @@ def test_it_listens_on_loopback_and_closing_frees_the_port():
     with tilesplat.view(random_scene(), device="cpu", port=0, block=False) as viewer:
         assert viewer._server.get_host() == "127.0.0.1"
         port = int(viewer.url.rpartition(":")[2])
-        with pytest.raises(InputError, match="1 scene.* 2 pose"):
+        with pytest.raises(InputError, match=r"1 scene.* 2 pose"):
             viewer.update(poses=[np.eye(4)] * 2)
     Address(port=port).check()
 

@@ -49,7 +49,7 @@ def bench(
         framing = frame_scene(splats)
         views = list(orbit(framing.camera(), framing.target, framing.up, _ORBIT_CAMERAS))
     else:
-        views = formats.load_cameras(cameras)
+        views = formats.load_cameras(cameras, scene=scene)
     views = [with_size(view, *pixels) for view in views] if pixels else views
     trial = Trial(splats, views, options, tuple(outputs.split(",")), dtype, rounds, check)
     report = benchmark(machine.renderer(splats), trial)

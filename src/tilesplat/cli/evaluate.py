@@ -10,7 +10,15 @@ import typer
 
 from tilesplat import formats
 from tilesplat.cli.console import with_progress
-from tilesplat.cli.flags import DeviceFlags, DrawFlags, Json, SceneFile, parse_color, with_groups
+from tilesplat.cli.flags import (
+    Dataparser,
+    DeviceFlags,
+    DrawFlags,
+    Json,
+    SceneFile,
+    parse_color,
+    with_groups,
+)
 
 
 @with_groups
@@ -19,17 +27,23 @@ def evaluate(
     dataset: Annotated[Path, typer.Argument(help="A COLMAP folder or a transforms.json.")],
     machine: DeviceFlags,
     drawing: DrawFlags,
-    every: Annotated[int, typer.Option(help="Score every Nth photo, by name.")] = 8,
+    every: Annotated[int, typer.Option(min=1, help="Score every Nth photo, by name.")] = 8,
     background: Annotated[str, typer.Option(help="Behind scene and photos alike.")] = "black",
+    photos: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="If not the dataset's usual one.")
+    ] = None,
+    dataparser: Dataparser = None,
     as_json: Json = False,
 ) -> None:
     """Score a scene against its photos: PSNR and SSIM."""
-    from tilesplat.tools import evaluation
+    from tilesplat.tools.evaluation import score_photos
 
     options, color = drawing.options(), parse_color(background)
-    photos = evaluation.held_out(formats.load_photo_set(dataset), every)
-    scoring = evaluation.evaluate(machine.renderer(formats.load(scene)), photos, options, color)
-    scores = list(with_progress(scoring, len(photos), "scoring"))
+    chosen = formats.load_photo_set(dataset, photos=photos, dataparser=dataparser, scene=scene)[
+        ::every
+    ]
+    scoring = score_photos(machine.renderer(formats.load(scene)), chosen, options, color)
+    scores = list(with_progress(scoring, len(chosen), "scoring"))
     psnr, ssim = fmean(each.psnr for each in scores), fmean(each.ssim for each in scores)
     if as_json:
         rows = [{"photo": str(s.photo), "psnr": finite(s.psnr), "ssim": s.ssim} for s in scores]

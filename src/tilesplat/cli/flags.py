@@ -20,6 +20,12 @@ from tilesplat.renderer import Renderer
 PixelType = Literal["uint8", "float16", "float32"]
 SceneFile = Annotated[Path, typer.Argument(metavar="SCENE", help="A splat file, in any format.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Dataparser = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="nerfstudio's dataparser_transforms.json, if not beside the scene."
+    ),
+]
 Up = Annotated[
     str | None, typer.Option(metavar="AXIS", help="Which way is up in the file, such as +z or -y.")
 ]

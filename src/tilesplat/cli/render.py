@@ -84,10 +84,8 @@ def render(
     """Render an image, a folder of images or a video."""
     export, options = output.export(layers.transparent, viewpoint.fps), drawing.options()
     splats, poses = layers.scenes(scenes, up), layers.pose_matrices(len(scenes))
-    if poses is None:
-        shots = viewpoint.shots(splats, scenes[0], output.video)
-    else:
-        shots = viewpoint.shots(list(map(posed, splats, poses)), None, output.video)
+    placed = splats if poses is None else list(map(posed, splats, poses))
+    shots = viewpoint.shots(placed, scenes[0], output.video)
     shots = shots if output.video or output.is_folder else _first_of(shots)
     export.picture_arguments.update(scene=splats, options=options, poses=poses)
     background, mesh = layers.behind(shots.up), layers.mesh_buffer()

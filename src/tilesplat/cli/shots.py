@@ -10,10 +10,10 @@ import numpy as np
 
 from tilesplat import formats
 from tilesplat.cli.console import say
-from tilesplat.cli.flags import flag, parse_numbers, parse_size
+from tilesplat.cli.flags import Dataparser, flag, parse_numbers, parse_size
 from tilesplat.core.arrays import Array
 from tilesplat.core.camera import Camera, look_at_pose
-from tilesplat.core.errors import InputError, LimitError, TilesplatError
+from tilesplat.core.errors import FormatError, InputError, LimitError, TilesplatError
 from tilesplat.core.lens import Lens
 from tilesplat.core.scene import Scene
 from tilesplat.tools.cameras import with_fov, with_lens, with_size
@@ -39,6 +39,7 @@ class CameraFlags:
     cameras: Annotated[
         Path | None, flag(_PANEL, "A dataset's cameras, or a camera path.", metavar="FILE")
     ] = None
+    dataparser: Dataparser = None
     camera: Annotated[str | None, flag(_PANEL, "Only this one: a name, or a number from 0.")] = None
     size: Annotated[
         str | None, flag(_PANEL, "By default, the cameras' or 1920x1080.", metavar="WxH")
@@ -64,18 +65,21 @@ class CameraFlags:
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be above zero, not {value}")
 
-    def shots(self, scenes: list[Scene], scene_path: Path | None, video: str | None) -> Shots:
+    def shots(self, scenes: list[Scene], scene_path: Path, video: str | None) -> Shots:
         """`video` is the suffix of the video to make, if it is one."""
         moving = bool(video or self.fps or self.seconds)
         size = parse_size(self.size) if self.size else None
         if self.cameras is None:
-            known = cameras_beside(scene_path) if scene_path else []
+            known = cameras_beside(scene_path)
             framing, views = self._framed(
                 scenes, known, size, _GIF_SIZE if video == ".gif" else _SIZE
             )
             path_fps = None
         else:
-            views, path_fps = _read_cameras(self.cameras)
+            views, path_fps = (
+                formats.load_cameras(self.cameras, dataparser=self.dataparser, scene=scene_path),
+                _rate_of(self.cameras),
+            )
             framing = frame_scene(scenes, views)
             views = [self._adjusted(view, size, framing) for view in self._picked(views)]
         fps = self.fps or path_fps or _FPS
@@ -146,18 +150,21 @@ def cameras_beside(scene_path: Path) -> list[Camera]:
     """The cameras that a trainer left with the scene. They only help, so bad ones are let go."""
     try:
         found = formats.find_cameras(scene_path)
-        cameras = [] if found is None else formats.load_cameras(found)
+        cameras = [] if found is None else formats.load_cameras(found, scene=scene_path)
     except (TilesplatError, OSError) as error:
         say(f"warning: not using the cameras beside the scene: {error}")
         return []
     if cameras:
-        say(f"framing by the cameras in {found}")
+        say(f"found cameras in {found}")
     return cameras
 
 
-def _read_cameras(path: Path) -> tuple[list[Camera], float | None]:
-    """The cameras, and their frame rate if they are the frames of a path."""
-    return formats.load_cameras(path), None
+def _rate_of(cameras: Path) -> float | None:
+    """The frame rate, if the cameras are the frames of a path."""
+    try:
+        return formats.load_camera_path(cameras).fps if cameras.is_file() else None
+    except FormatError:
+        return None
 
 
 def _frame_count(fps: float, seconds: float) -> int:

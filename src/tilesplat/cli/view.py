@@ -7,7 +7,7 @@ import typer
 
 from tilesplat import formats
 from tilesplat.cli.console import say
-from tilesplat.cli.flags import DeviceFlags, DrawFlags, SceneFile, Up, with_groups
+from tilesplat.cli.flags import Dataparser, DeviceFlags, DrawFlags, SceneFile, Up, with_groups
 from tilesplat.cli.shots import cameras_beside
 
 
@@ -19,6 +19,7 @@ def view(
     cameras: Annotated[
         Path | None, typer.Option(metavar="FILE", help="To jump to. By default, the scene's own.")
     ] = None,
+    dataparser: Dataparser = None,
     up: Up = None,
     host: Annotated[str, typer.Option(help="Whoever can reach it sees the scene.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8080,
@@ -34,7 +35,10 @@ def view(
     address, options = Address(host, port, tuple(origin or ())), drawing.options()
     address.check()
     splats = formats.load(scene, up=up)
-    known = cameras_beside(scene) if cameras is None else formats.load_cameras(cameras)
+    if cameras is None:
+        known = cameras_beside(scene)
+    else:
+        known = formats.load_cameras(cameras, dataparser=dataparser, scene=scene)
     viewer = Viewer(
         Stage(splats, machine.device, machine.preset, options), address, known, scene.name
     )

@@ -58,6 +58,8 @@ def save_image(
     check_image_file(suffix, output)
     array = output_of(image, output) if isinstance(image, Frame) else image
     array = as_array(output, array, SHAPES[output])
+    if output == "rgb" and suffix in (".png", ".jpg", ".jpeg") and isinstance(image, Frame):
+        array = output_of(image, "rgba")  # which is contiguous
     with atomic_output(path) as partial:
         if suffix == ".npy":
             with partial.open("wb") as file:
@@ -67,7 +69,7 @@ def save_image(
         elif suffix == ".png":
             _save_png(partial, array, output, depth_scale)
         else:
-            pixels = Image.fromarray(to_bytes(array))
+            pixels = opaque_picture(to_bytes(array))
             pixels.save(partial, "JPEG", quality=JPEG_QUALITY, subsampling=0)
 
 
@@ -137,8 +139,9 @@ def _save_png(path: Path, array: Array, output: str, depth_scale: float) -> None
         pixels = to_bytes(_straight(to_unit(array)))
     else:
         pixels = to_bytes(array * 0.5 + 0.5 if output == "normals" else array)
-    # On rendered pictures, run-length coding is about as small as the default, and far faster.
-    Image.fromarray(pixels).save(path, "PNG", compress_type=zlib.Z_RLE, pnginfo=notes)
+    image = opaque_picture(pixels) if output == "rgb" else Image.fromarray(pixels)
+    # On renders, run-length coding is nearly as small as the default, in a quarter of the time.
+    image.save(path, "PNG", compress_type=zlib.Z_RLE, pnginfo=notes)
 
 
 def _depth_steps(depth: Array, scale: float) -> Array:

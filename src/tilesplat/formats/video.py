@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -29,7 +28,7 @@ _PIPE_BYTES = 1 << 20
 
 # sRGB pixels to BT.709 YUV, tagged with sRGB's transfer curve so that players apply no other.
 _TO_YUV = (
-    "scale=out_color_matrix=bt709:out_range=tv:flags=area+accurate_rnd+full_chroma_inp,"
+    "scale=out_color_matrix=bt709:out_range=tv:flags=area,"
     "format=yuv420p,"
     "setparams=colorspace=bt709:color_primaries=bt709:color_trc=iec61966-2-1:range=tv"
 )
@@ -112,9 +111,12 @@ def _encode(command: list[str], images: Iterable[Array]) -> None:
         )
         assert ffmpeg.stdin is not None
         try:
-            with suppress(BrokenPipeError), ffmpeg.stdin:  # Its log says why it stopped reading.
+            with ffmpeg.stdin:
                 _feed(ffmpeg.stdin, images)
             ffmpeg.wait()
+        except BrokenPipeError:
+            if ffmpeg.wait() == 0:  # Some other pipe broke, in the code that makes the frames.
+                raise
         finally:
             ffmpeg.kill()
             ffmpeg.wait()

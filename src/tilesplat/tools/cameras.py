@@ -8,7 +8,7 @@ from tilesplat.core.errors import InputError
 from tilesplat.core.lens import Lens
 
 
-def has_proportions(camera: Camera, width: int, height: int) -> bool:
+def _has_proportions(camera: Camera, width: int, height: int) -> bool:
     """Whether one factor takes the camera's size to this one, within a pixel on each side."""
     return abs(width * camera.height - height * camera.width) <= camera.width + camera.height
 
@@ -16,7 +16,7 @@ def has_proportions(camera: Camera, width: int, height: int) -> bool:
 def with_size(camera: Camera, width: int, height: int) -> Camera:
     """The same vertical field of view, with more or less at the sides, and nothing stretched."""
     stretched = camera.resized(width, height)
-    if camera.lens.model == "equirectangular" or has_proportions(camera, width, height):
+    if camera.lens.model == "equirectangular" or _has_proportions(camera, width, height):
         return stretched
     zoom, (fx, fy, cx, cy) = height / camera.height, camera.intrinsics
     centre = width / 2 + (cx - camera.width / 2) * zoom

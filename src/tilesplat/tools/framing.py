@@ -43,7 +43,7 @@ def frame_scene(
     """An upright view of the scene's subject, for an image of width / height = `aspect`.
 
     It stands among the capture's `cameras`, or else where the file's own camera does. With
-    neither, an object is seen whole, and a place from inside.
+    neither, or if they see nothing, an object is seen whole, and a place from inside.
     """
     if fov is not None and not 0 < fov < 180:
         raise InputError(f"fov must be between 0 and 180 degrees, not {fov}")
@@ -52,8 +52,10 @@ def frame_scene(
     sample = survey.sample_of(scenes)
     up = None if metadata.up is None else _unit(metadata.up)
     if known := cameras or ([] if metadata.camera is None else [metadata.camera]):
-        framing = _among(known, sample.points * radius + centre, up)
-        return framing._replace(fov=fov or framing.fov)
+        points = sample.points * radius + centre
+        framing = _among(known, points, up)
+        if _sees(framing, points):
+            return framing._replace(fov=fov or framing.fov)
     axes = level_axes(survey.ground_normal(sample.points) if up is None else up)
     level = sample._replace(points=sample.points @ axes.T)
     if survey.is_place(level.points):
@@ -84,6 +86,16 @@ def _among(cameras: Sequence[Camera], points: Array, up: Array | None) -> Framin
         chosen = int(np.abs(places - np.median(places, axis=0)).sum(axis=1).argmin())
     fov = cameras[chosen].fov
     return Framing(eyes[chosen], focus, up, fov if 5 < fov < 100 else _PLACE_FOV)
+
+
+def _sees(framing: Framing, points: Array) -> bool:
+    """Whether more than a speck of the scene is ahead. If not, the cameras are another scene's."""
+    offsets = points - framing.eye
+    ways = offsets / (np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-300)
+    ahead = ways[ways @ _unit(framing.target - framing.eye) > 0.7]
+    return len(ahead) > len(points) / 500 and (
+        len(ahead) == 1 or np.ptp(ahead, axis=0).max() > 0.02
+    )
 
 
 def _up_of_cameras(axes: Array) -> Array:

@@ -30,7 +30,7 @@ OUTPUT_OF_PICTURE = {
     "overdraw": "contributors",
 }
 _MOST_CONTRIBUTORS = 256  # The hot ends of the heat maps, the same in every frame.
-_LONGEST_LIST = 16384
+_LONGEST_LIST = 65536
 _STOPS = [
     (20, 16, 60),
     (60, 60, 170),

@@ -24,7 +24,7 @@ _MOST_WORKERS = 32
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on threads, in order, holding at most two items for each core."""
+    """`map` on threads, in order, holding an item for each core and two more."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workers = min(cores or 1, _MOST_WORKERS)
     pending: deque[Future[R]] = deque()
@@ -32,7 +32,7 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            while len(pending) >= 2 * workers or (pending and pending[0].done()):
+            while len(pending) >= workers + 2 or (pending and pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
