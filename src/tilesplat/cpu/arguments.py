@@ -14,8 +14,8 @@ from tilesplat.cpu.canvas import Blending
 from tilesplat.cpu.composite import Backdrop, Images
 from tilesplat.cpu.layout import Clusters
 from tilesplat.cpu.lens_stage import lens_stage
+from tilesplat.cpu.planes import Projection
 from tilesplat.cpu.prepare import unit_of
-from tilesplat.cpu.project import Projection
 from tilesplat.maths.rays import camera_rays
 from tilesplat.maths.scalar import f32
 

@@ -12,7 +12,8 @@ from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
-from tilesplat.maths import color, footprint, harmonics, lenses, scalar, sky, view
+# Importing a module of maths lists its functions in `scalar.FUNCTIONS`.
+from tilesplat.maths import color, footprint, harmonics, lenses, scalar, sky, view  # noqa: F401
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,10 +22,8 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}, "_n
 
 
 def _digest_of_sources() -> str:
-    maths = {Path(str(m.__file__)).parent for m in (color, footprint, harmonics, lenses, sky, view)}
-    paths = sorted(
-        path for folder in (*maths, Path(__file__).parent) for path in folder.glob("*.py")
-    )
+    package = Path(__file__).parent.parent
+    paths = sorted([*package.glob("cpu/*.py"), *package.glob("maths/*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 

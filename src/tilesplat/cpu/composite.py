@@ -1,5 +1,6 @@
 """Starts a bin's canvas, and turns the blended canvas into pixels of the frame's images."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from tilesplat.cpu import canvas as c
 from tilesplat.cpu.canvas import PLANE, Blending, Window, place_of
 from tilesplat.cpu.compiler import inline
 from tilesplat.cpu.elementary import half_bits
-from tilesplat.cpu.lanes import WIDTH, load, magnitude, root, store, where
+from tilesplat.cpu.lanes import WIDTH, load, store, where
 from tilesplat.cpu.layout import BIN_PIXELS
 from tilesplat.cpu.primitives import Pointer, at, from_bits, recast
 from tilesplat.maths.color import to_linear, to_srgb
@@ -121,7 +122,7 @@ def _backdrop_at(backdrop: Backdrop, pixel: int) -> Vec3:
 @inline
 def _resolve(pixels: Pointer, mode: int) -> None:
     """Adds what is behind a cell, divides its sums, and leaves alpha in the place of the light."""
-    light = magnitude(load(at(pixels, c.LIGHT)))
+    light = abs(load(at(pixels, c.LIGHT)))
     for plane in range(0, 3 * PLANE, PLANE):
         color = at(pixels, c.COLORS + plane)
         store(color, load(color) + light * load(at(pixels, c.BEHIND + plane)))
@@ -142,7 +143,7 @@ def _resolve(pixels: Pointer, mode: int) -> None:
 @inline
 def _normalise(planes: Pointer) -> None:
     vector = load(planes), load(at(planes, PLANE)), load(at(planes, 2 * PLANE))
-    length = root(dot(vector, vector))
+    length = math.sqrt(dot(vector, vector))
     for axis, value in enumerate(vector):
         store(at(planes, axis * PLANE), where(length > ZERO, value / length, ZERO))
 

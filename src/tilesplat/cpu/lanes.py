@@ -1,9 +1,10 @@
 """Sixteen float32 that a kernel treats as one number.
 
 LLVM lowers them to whatever the processor has: one AVX-512 register, two of AVX2, four of NEON.
-Arithmetic, comparisons, `min` and `max` take lanes and scalars alike.
+Arithmetic, comparisons, `abs`, `min`, `max` and `math.sqrt` take lanes and scalars alike.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -83,11 +84,14 @@ def load(typer: Any, pointer: Any) -> Any:
 
 @intrinsic
 def store(typer: Any, pointer: Any, lanes: Any) -> Any:
-    """Write lanes, or sixteen copies of a scalar."""
+    """Write lanes, or sixteen copies of a scalar. A pointer to integers truncates them."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        target = builder.bitcast(values[0], _FLOATS.as_pointer())
-        builder.store(_widened(context, builder, values[1], lanes), target, align=4)
+        vector = _widened(context, builder, values[1], lanes)
+        if pointer.dtype != types.float32:
+            integers = ir.VectorType(context.get_data_type(pointer.dtype), WIDTH)
+            vector = builder.fptosi(vector, integers)
+        builder.store(vector, builder.bitcast(values[0], vector.type.as_pointer()), align=1)
 
     return types.void(pointer, lanes), emit
 
@@ -110,16 +114,16 @@ def any_lane(typer: Any, mask: Any) -> Any:
     )
 
 
-def _unary(name: str) -> Any:
-    def function(typer: Any, lanes: Any) -> Any:
-        return _LANES(lanes), lambda _, builder, __, values: call_llvm(
-            builder, f"llvm.{name}.v{WIDTH}f32", _FLOATS, values[0]
-        )
+def _define_unary(function: Any, name: str) -> None:
+    """Teach Numba a function of lanes that LLVM has under `name`."""
+    type_callable(function)(lambda typer: lambda a: _LANES if a == _LANES else None)
+    lower_builtin(function, _LanesType)(
+        lambda _, emit, __, values: call_llvm(emit, f"llvm.{name}.v{WIDTH}f32", _FLOATS, *values)
+    )
 
-    return intrinsic(function)
 
-
-root, magnitude = _unary("sqrt"), _unary("fabs")
+_define_unary(math.sqrt, "sqrt")
+_define_unary(abs, "fabs")
 
 
 @intrinsic

@@ -26,6 +26,7 @@ RECORD = 10
 # A box is the first and last column, then row, of bins. An empty one has first > last.
 LEFT, RIGHT, TOP, BOTTOM = range(4)
 NOWHERE = 0x7FFF
+BOX_VALUES = 4 * CLUSTER
 
 
 class Clusters(NamedTuple):

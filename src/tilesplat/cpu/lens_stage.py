@@ -5,27 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from tilesplat.cpu.compiler import callback, inline
+from tilesplat.cpu.compiler import callback
 from tilesplat.cpu.layout import CLUSTER
+from tilesplat.cpu.planes import (
+    PIXEL_X,
+    PIXEL_Y,
+    POINT,
+    SEEN,
+    X_GRADIENT,
+    Y_GRADIENT,
+    read_vec3,
+    write_vec3,
+)
 from tilesplat.cpu.primitives import CALLBACK, Pointer, local
 from tilesplat.maths.lenses import LENSES
-from tilesplat.maths.scalar import ONE, ZERO, Vec3
+from tilesplat.maths.scalar import ONE, ZERO
 from tilesplat.maths.view import VIEW_LENGTH
-
-# Planes of 256 float32. The lens reads the first, in camera axes, and writes the rest.
-POINT, SEEN, PIXEL_X, PIXEL_Y, X_GRADIENT, Y_GRADIENT, LENS_FLOATS = (
-    plane * CLUSTER for plane in (0, 3, 4, 5, 6, 9, 12)
-)
-
-
-@inline
-def read_vec3(planes: Pointer, start: int) -> Vec3:
-    return planes[start], planes[start + CLUSTER], planes[start + 2 * CLUSTER]
-
-
-@inline
-def write_vec3(planes: Pointer, start: int, value: Vec3) -> None:
-    planes[start], planes[start + CLUSTER], planes[start + 2 * CLUSTER] = value
 
 
 @cache

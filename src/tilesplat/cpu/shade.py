@@ -1,7 +1,9 @@
 """Spherical harmonics, for sixteen splats at a time."""
 
+import math
+
 from tilesplat.cpu.compiler import inline
-from tilesplat.cpu.lanes import WIDTH, Lanes, load, root, store
+from tilesplat.cpu.lanes import WIDTH, Lanes, load, store
 from tilesplat.cpu.layout import CLUSTER
 from tilesplat.cpu.prepare import DC_GAIN
 from tilesplat.cpu.primitives import Pointer, at
@@ -17,7 +19,7 @@ def shade(sh: Pointer, coefficients: int, gain: Lanes, sights: Pointer, colors: 
     """`sh` is [K, 3, 16], to be multiplied by `gain`. `sights` and `colors` are three planes."""
     sight = load(sights), load(at(sights, CLUSTER)), load(at(sights, 2 * CLUSTER))
     red, green, blue = scaled(_coefficient(sh, 0), _DC_WEIGHT)
-    weights = basis(scaled(sight, ONE / root(dot(sight, sight) + f32(1e-37))))[1:]
+    weights = basis(scaled(sight, ONE / math.sqrt(dot(sight, sight) + f32(1e-37))))[1:]
     for index in range(1, coefficients):
         weight, values = weights[index - 1], _coefficient(sh, index)
         red += weight * values[0]
