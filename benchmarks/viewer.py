@@ -9,6 +9,7 @@ real server to a client in this process, which sends cameras as fast as a 120 Hz
 import argparse
 import io
 import itertools
+import math
 import statistics
 import threading
 import time
@@ -18,7 +19,7 @@ from PIL import Image
 import tilesplat
 from tilesplat.cli.flags import parse_size
 from tilesplat.tools.framing import frame_scene
-from tilesplat.tools.paths import orbit, quaternion_of
+from tilesplat.tools.paths import orbit
 from tilesplat.viewer.loop import FrameLoop, Request
 from tilesplat.viewer.stage import Stage
 
@@ -95,9 +96,8 @@ def through_socket(stage, cameras, seconds):
 def camera_message(space, camera):
     return {
         "type": "ViewerCameraMessage",
-        "wxyz": quaternion_of(space.axes @ camera.camera_to_world[:3, :3]).tolist(),
-        "position": space.to_browser(camera.camera_to_world[:3, 3]).tolist(),
-        "fov": camera.fov / 57.29578,
+        **{name: value.tolist() for name, value in space.pose_of(camera).items()},
+        "fov": math.radians(camera.fov),
         "image_width": camera.width,
         "image_height": camera.height,
         **{"near": 0.01, "far": 1e3, "look_at": [0.0] * 3, "up_direction": [0.0, 0.0, 1.0]},

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
 from support import small_camera
 
 from tilesplat import Camera
 from tilesplat.tools.cameras import with_fov, with_size
-from tilesplat.tools.paths import orbit, quaternion_of, rotation_of, smooth_path
+from tilesplat.tools.paths import orbit, smooth_path
 
 seeds = st.integers(0, 1000)
 
@@ -18,15 +17,6 @@ def positions(cameras):
 
 def steps(cameras):
     return np.linalg.norm(np.diff(positions(cameras), axis=0), axis=1)
-
-
-@given(seeds)
-def test_quaternions_agree_with_scipy(seed):
-    half_turns = Rotation.from_rotvec(np.pi * np.eye(3))
-    rotations = Rotation.concatenate([Rotation.random(8, seed), half_turns])
-    quaternions = rotations.as_quat(scalar_first=True)
-    assert rotation_of(3 * quaternions) == pytest.approx(rotations.as_matrix())
-    assert np.abs((quaternion_of(rotations.as_matrix()) * quaternions).sum(1)) == pytest.approx(1)
 
 
 @given(seeds)

@@ -11,6 +11,7 @@ from tilesplat.core.arrays import Array, as_finite
 from tilesplat.core.axes import as_up
 from tilesplat.core.camera import Camera, intrinsic_matrix
 from tilesplat.core.errors import InputError
+from tilesplat.formats.rotations import matrices_of, quats_of
 
 _FITTING_STEPS = 32  # samples between two cameras, from which the path's length is measured
 
@@ -21,7 +22,7 @@ def orbit(camera: Camera, target: ArrayLike, up: ArrayLike, count: int) -> Itera
     for number in range(count):
         half = math.pi * number / count
         turn = np.eye(4)
-        turn[:3, :3] = rotation_of(np.array([math.cos(half), *math.sin(half) * axis]))
+        turn[:3, :3] = matrices_of(np.array([math.cos(half), *math.sin(half) * axis]))
         turn[:3, 3] = target - turn[:3, :3] @ target
         yield replace(camera, world_to_camera=camera.world_to_camera @ turn, name="")
 
@@ -52,31 +53,9 @@ def smooth_path(
         yield _camera_at(first, _curve(keys, slopes, times, time)[0])
 
 
-def rotation_of(quaternion: Array) -> Array:
-    """[..., 3, 3] from wxyz quaternions [..., 4] of any length."""
-    unit = quaternion / np.linalg.norm(quaternion, axis=-1, keepdims=True)
-    w, v = unit[..., :1, None], unit[..., None, 1:]
-    # Row i is axis i, turned: the transpose of the result.
-    across = np.cross(v, np.eye(3))
-    return np.swapaxes(np.eye(3) + 2 * (w * across + np.cross(v, across)), -1, -2)
-
-
-def quaternion_of(rotation: Array) -> Array:
-    """[..., 4] unit wxyz quaternions, of either sign, from rotations [..., 3, 3]."""
-    trace = np.trace(rotation, axis1=-2, axis2=-1)
-    transposed = np.swapaxes(rotation, -1, -2)
-    outer = np.empty((*trace.shape, 4, 4))  # 4 q qᵀ
-    outer[..., 0, 0] = 1 + trace
-    outer[..., 0, 1:] = outer[..., 1:, 0] = (rotation - transposed)[..., (2, 0, 1), (1, 2, 0)]
-    outer[..., 1:, 1:] = rotation + transposed + (1 - trace)[..., None, None] * np.eye(3)
-    longest = np.diagonal(outer, axis1=-2, axis2=-1).argmax(axis=-1)
-    row = np.take_along_axis(outer, longest[..., None, None], axis=-2)[..., 0, :]
-    return row / np.linalg.norm(row, axis=-1, keepdims=True)
-
-
 def _keys(cameras: Sequence[Camera]) -> Array:
     """Rows of position, quaternion and log zoom."""
-    quaternions = quaternion_of(np.array([camera.camera_to_world[:3, :3] for camera in cameras]))
+    quaternions = quats_of(np.array([camera.camera_to_world[:3, :3] for camera in cameras]))
     flips = np.where((quaternions[1:] * quaternions[:-1]).sum(axis=1) < 0, -1, 1)
     quaternions[1:] *= np.cumprod(flips)[:, None]  # Each turn goes the short way.
     zooms = np.log([camera.intrinsics[1] / camera.height for camera in cameras])
@@ -123,7 +102,7 @@ def _curve(keys: Array, slopes: Array, times: Array, at: Array) -> Array:
 
 def _camera_at(first: Camera, row: Array) -> Camera:
     pose = np.eye(4)
-    pose[:3, :3] = rotation_of(row[3:7]).T
+    pose[:3, :3] = matrices_of(row[3:7]).T
     pose[:3, 3] = -pose[:3, :3] @ row[:3]
     fx, fy, cx, cy = first.intrinsics
     zoom = math.exp(row[7])

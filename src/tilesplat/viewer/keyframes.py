@@ -10,7 +10,7 @@ import numpy as np
 
 from tilesplat.core.camera import Camera
 from tilesplat.tools.cameras import with_size
-from tilesplat.tools.paths import quaternion_of, smooth_path
+from tilesplat.tools.paths import smooth_path
 from tilesplat.viewer.space import Space, clamped
 
 MAX_KEYFRAMES, MAX_SECONDS, MAX_FPS = 256, 300.0, 120.0
@@ -75,8 +75,7 @@ class Keyframes:
                 thickness=2,
                 thickness_units="screen",
                 color=_COLOR,
-                wxyz=quaternion_of(space.axes @ key.camera_to_world[:3, :3]),
-                position=space.to_browser(np.array(key.position)),
+                **space.pose_of(key),
             )
             for number, key in enumerate(self._keys)
         ]

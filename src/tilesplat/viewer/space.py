@@ -10,8 +10,8 @@ import numpy as np
 
 from tilesplat.core.arrays import Array, as_finite
 from tilesplat.core.camera import Camera
+from tilesplat.formats.rotations import matrices_of, quats_of
 from tilesplat.tools.framing import Framing, level_axes
-from tilesplat.tools.paths import rotation_of
 
 MAX_SIDE, MAX_PIXELS = 4096, 3840 * 2160  # of a frame, whatever size a browser asks for
 MIN_FOV, MAX_FOV = 5.0, 150.0
@@ -27,12 +27,18 @@ class Space:
     def to_browser(self, point: Any) -> Array:
         return self.axes @ (point - self.framing.target) / self._unit
 
+    def pose_of(self, camera: Camera) -> dict[str, Array]:
+        """A camera of the scene, as the `wxyz` and `position` of something in the browser."""
+        pose = camera.camera_to_world
+        wxyz = quats_of((self.axes @ pose[:3, :3])[None])[0]
+        return {"wxyz": wxyz, "position": self.to_browser(pose[:3, 3])}
+
     def camera_of(self, handle: Any) -> Camera:
         """The camera in the scene that sees what a browser's does. Its numbers are not trusted."""
         quaternion = as_finite("the browser's rotation", handle.wxyz, (4,))
         position = as_finite("the browser's position", handle.position, (3,)).clip(-1e6, 1e6)
         pose = np.eye(4)
-        pose[:3, :3] = rotation_of(quaternion if quaternion.any() else pose[0]).T @ self.axes
+        pose[:3, :3] = matrices_of(quaternion if quaternion.any() else pose[0]).T @ self.axes
         pose[:3, 3] = -pose[:3, :3] @ (position @ self.axes * self._unit + self.framing.target)
         fov = clamped(math.degrees(handle.fov), MIN_FOV, MAX_FOV)
         return Camera.from_fov(pose, fov, *bounded_size(handle.image_width, handle.image_height))

@@ -7,10 +7,10 @@ from tilesplat.core.camera import Camera, look_at_pose
 from tilesplat.core.compositing import Sky
 from tilesplat.core.errors import InputError
 from tilesplat.core.scene import SH_C0, Metadata, Scene
+from tilesplat.formats.rotations import quats_of
 from tilesplat.tools.demo.island import island
 from tilesplat.tools.demo.parts import UP, Part, joined, mix, noise, unit
 from tilesplat.tools.demo.tree import tree
-from tilesplat.tools.paths import quaternion_of
 
 _TO_WORLD = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])  # +z up to −y up, as in most captures
 _SUN = unit(np.array([-0.82, -0.38, 0.42]))
@@ -45,7 +45,7 @@ def demo_scene(detail: float = 1.0) -> Scene:
     camera = Camera.look_at((0.55, -1.35, -5.3), (0.05, -0.14, 0), fov=34)
     return Scene(
         (parts.means @ _TO_WORLD.T).astype(np.float32),
-        quaternion_of(_TO_WORLD @ axes),
+        quats_of(_TO_WORLD @ axes),
         parts.scales,
         parts.opacities,
         _harmonics(_lit(parts), parts.translucency),
