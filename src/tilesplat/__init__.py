@@ -15,7 +15,7 @@ from tilesplat.core.frame import Frame, Stats
 from tilesplat.core.lens import Lens
 from tilesplat.core.options import Options
 from tilesplat.core.scene import Metadata, Scene
-from tilesplat.formats import load, load_cameras
+from tilesplat.formats import edit, load, load_cameras, save
 from tilesplat.renderer import Renderer
 
 __all__ = [
@@ -36,6 +36,8 @@ __all__ = [
     "Sky",
     "Stats",
     "TilesplatError",
+    "edit",
     "load",
     "load_cameras",
+    "save",
 ]

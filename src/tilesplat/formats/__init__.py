@@ -7,13 +7,16 @@ from tilesplat.formats.cameras import (
     load_cameras,
     load_photo_set,
 )
-from tilesplat.formats.scenes import load
+from tilesplat.formats.saving import save
+from tilesplat.formats.scenes import find_scene, load
 
 __all__ = [
     "CameraPath",
     "find_cameras",
+    "find_scene",
     "load",
     "load_camera_path",
     "load_cameras",
     "load_photo_set",
+    "save",
 ]

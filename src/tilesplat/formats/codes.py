@@ -51,6 +51,11 @@ def to_bytes(values: Array) -> Array:
     return np.rint(values).clip(0, 255).astype(np.uint8)
 
 
+def quantise(unit: Array, bits: int) -> Array:
+    """Numbers from 0 to 1 as unsigned fields of a 32-bit word."""
+    return np.rint(unit.clip(0, 1) * ((1 << bits) - 1)).astype(np.uint32)
+
+
 def lookup(table: Array, codes: Array, out: Array | None = None) -> Array:
     """`table[codes]`, faster, for codes that are known to be in range."""
     return np.take(table, codes, axis=0, out=out, mode="clip")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from tilesplat.core.axes import AXES, as_up, name_of
+from tilesplat.core.axes import AXES, DEFAULT_UP, Direction, as_up, name_of
 from tilesplat.core.scene import Metadata
 
 _BRUSH_AXES = {"x": "+x", "y": "-y", "z": "-z"}
@@ -32,20 +32,31 @@ def with_comments(metadata: Metadata, comments: Iterable[str]) -> Metadata:
 def comments_for(metadata: Metadata, implied: Metadata) -> list[str]:
     """The scene's comments, then one for each setting that neither they nor `implied` convey."""
     comments = [line for comment in metadata.comments for line in re.split(r"\r\n?|\n", comment)]
+    if not declares_up(metadata):
+        comments = [line for line in comments if not line.lower().startswith("vertical axis")]
     said = with_comments(implied, comments)
     if metadata.antialiased != said.antialiased:
         comments.append(f"SplatRenderMode: {'mip' if metadata.antialiased else 'default'}")
-    if metadata.up and (not said.up or name_of(metadata.up) != name_of(said.up)):
+    if metadata.up and not _same(metadata.up, said.up):
         comments.append("Vertical axis: " + " ".join(f"{value:.17g}" for value in metadata.up))
     if metadata.filter_size != said.filter_size:
         comments.append(f"Filter size: {metadata.filter_size}")
     if metadata.color_space != said.color_space:
         comments.append(f"Color space: {metadata.color_space}")
-    if metadata.blend_space != said.blend_space:
+    if (metadata.blend_space or metadata.color_space) != (said.blend_space or metadata.color_space):
         comments.append(f"Blend space: {metadata.blend_space or metadata.color_space}")
     if metadata.sort != said.sort:
         comments.append(f"Sort order: {metadata.sort}")
     return comments
+
+
+def declares_up(metadata: Metadata) -> bool:
+    """Whether the scene's own comments give its up axis."""
+    return _same(with_comments(Metadata(), metadata.comments).up, metadata.up)
+
+
+def _same(one: Direction | None, other: Direction | None) -> bool:
+    return name_of(one or DEFAULT_UP) == name_of(other or DEFAULT_UP)
 
 
 def _setting(key: str, value: str, brush: bool) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from tilesplat.core.axes import DEFAULT_UP, as_up
 from tilesplat.core.camera import Camera
 from tilesplat.core.errors import InputError
 from tilesplat.core.options import check_choice
-from tilesplat.core.scene import MAX_SH_DEGREE, Extras, Scene
+from tilesplat.core.scene import MAX_SH_DEGREE, ColorSpace, Extras, Scene
 from tilesplat.formats import rotations
 from tilesplat.formats.blocks import for_blocks
+from tilesplat.formats.codes import dc_of, rgb_of
 
 _FAR = 1000  # Past this many radii from the origin, positions become float64.
 _NORMALS = ("nx", "ny", "nz")
@@ -117,6 +118,28 @@ def lower_degree(scene: Scene, degree: int) -> Scene:
     return scene.replace(sh=np.ascontiguousarray(scene.sh[:, : (degree + 1) ** 2]))
 
 
+def convert_colors(scene: Scene, space: ColorSpace) -> Scene:
+    """Store colours in another space: exactly for the base colour, to first order for the rest."""
+    check_choice("the colour space", space, ("srgb", "linear"))
+    metadata = scene.metadata
+    if space == metadata.color_space:
+        return scene.replace()
+    base = rgb_of(scene.sh[:, :1]).clip(0)
+    with np.errstate(all="ignore"):
+        if space == "srgb":
+            curve = 1.055 * base ** (1 / 2.4) - 0.055
+            slope = (curve + 0.055) / (2.4 * base)
+            straight, gain = base <= 0.0031308, 12.92
+        else:
+            curve = ((base + 0.055) / 1.055) ** 2.4
+            slope = 2.4 * curve / (base + 0.055)
+            straight, gain = base <= 0.04045, 1 / 12.92
+        sh = scene.sh * np.where(straight, gain, slope)
+        sh[:, :1] = dc_of(np.where(straight, gain * base, curve))
+    blend = metadata.blend_space or metadata.color_space
+    return scene.replace(sh=sh, metadata=replace(metadata, color_space=space, blend_space=blend))
+
+
 def merge(scenes: Sequence[Scene]) -> Scene:
     """One scene, with the first one's metadata. Harmonics and properties that some lack are zero.
 
@@ -127,6 +150,7 @@ def merge(scenes: Sequence[Scene]) -> Scene:
     if not scenes:
         raise InputError("there are no scenes to merge")
     counts, first = [len(scene) for scene in scenes], scenes[0]
+    scenes = [convert_colors(scene, first.metadata.color_space) for scene in scenes]
     arrays = {
         name: _joined([getattr(scene, name) for scene in scenes], counts)
         for name in ("means", "quats", "scales", "opacities", "sh", "features")

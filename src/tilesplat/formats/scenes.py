@@ -1,28 +1,124 @@
-"""Loading a scene."""
+"""Loading a scene: finding its file, and telling its format by its content."""
 
+import codecs
+import importlib
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
 from tilesplat.core.axes import as_up
+from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Scene
-from tilesplat.formats.checks import parse_json, reading
+from tilesplat.formats.checks import read_json, reading
+from tilesplat.formats.folders import open_archive
+
+# The module and function that read each format. They are imported when a file needs them.
+_READERS = {
+    "PLY": ("ply.read", "read"),
+    "SPZ": ("spz.read", "read"),
+    "SOG": ("sog.bundles", "read"),
+    "streamed SOG": ("sog.bundles", "read_streamed"),
+    "glTF": ("gltf.read", "read"),
+    "USD": ("usd", "read"),
+    ".splat": ("splat", "read"),
+    ".ksplat": ("ksplat", "read"),
+}
+_SIGNATURES = {
+    rb"(\xef\xbb\xbf)?ply\s": "PLY",
+    rb"\x1f\x8b\x08|NGSP": "SPZ",
+    rb"glTF": "glTF",
+    rb"PXR-USDC|#usda": "USD",
+    rb"version https://git-lfs": "Git LFS",
+}
+_JSON_KEYS = {"lodLevels": "streamed SOG", "means": "SOG", "meshes": "glTF"}
+_IN_FOLDER = ("lod-meta.json", "meta.json", "point_cloud.ply", "splat.ply")
+# Inria's trainer and its forks, gsplat's, and Brush; the last number is the step.
+_CHECKPOINTS = (
+    "point_cloud/iteration_*/point_cloud.ply",
+    "iteration_*/point_cloud.ply",
+    "ply/point_cloud_*.ply",
+    "export_*.ply",
+)
 
 
-def load(path: str | os.PathLike[str], *, up: str | None = None) -> Scene:
-    """Read a scene. `up`, such as "+z" or "-y", overrides what the file says."""
-    from tilesplat.formats.folders import Archive, open_archive
-    from tilesplat.formats.ply.read import read
-    from tilesplat.formats.sog.read import read_scene
+def load(path: str | os.PathLike[str], *, up: str | ArrayLike | None = None) -> Scene:
+    """Read a scene in any format, or the latest one in a trainer's folder.
 
-    path = Path(path)
-    with reading(path, "scene"), path.open("rb") as file:
-        if file.read(3) == b"ply":
-            scene = read(path)
-        else:
-            with open_archive(path) as archive:
-                files = Archive(archive, "meta.json")
-                scene = read_scene(parse_json(files.read("meta.json", 1 << 26)), files)
-    if up:
-        scene.metadata = replace(scene.metadata, up=as_up(up))
+    The numbers stay in the file's own frame. `up`, such as "+z", overrides `metadata.up`.
+    """
+    direction = None if up is None else as_up(up)
+    file = find_scene(path)
+    kind = format_of(file)
+    module, function = _READERS[kind]
+    read = getattr(importlib.import_module(f"tilesplat.formats.{module}"), function)
+    with reading(file, kind):
+        scene: Scene = read(file)
+    scene.metadata = replace(scene.metadata, up=direction or scene.metadata.up)
     return scene
+
+
+def find_scene(path: str | os.PathLike[str]) -> Path:
+    """The file that `load` would read."""
+    path = Path(path)
+    if not path.is_dir():
+        return path
+    for pattern in _CHECKPOINTS:
+        if found := list(path.glob(pattern)):
+            return max(found, key=lambda file: _numbers(file.relative_to(path)))
+    for name in _IN_FOLDER:
+        if (path / name).is_file():
+            return path / name
+    raise FormatError(f"{path} is a folder with no trainer's point cloud or meta.json: name a file")
+
+
+def format_of(path: Path) -> str:
+    with reading(path, "scene"):
+        if path.exists() and not path.is_file():
+            raise FormatError("a scene must be a regular file, not a pipe or a device")
+        with path.open("rb") as file:
+            head = file.read(64)
+        kind = next((k for sign, k in _SIGNATURES.items() if re.match(sign, head)), None)
+        if kind == "Git LFS":
+            raise FormatError("this is a Git LFS pointer, not the scene: run git lfs pull")
+        return kind or _unsigned_format(path, head)
+
+
+def _unsigned_format(path: Path, head: bytes) -> str:
+    if head.startswith(b"PK\3\4"):
+        return _archive_format(path)
+    if re.match(rb'\s*(\{\s*"[ -~]{3}|\[\s*\{\s*")', head.removeprefix(codecs.BOM_UTF8)):
+        return _json_format(path)
+    if head.startswith(b"\0\1\0\0") and not any(head[44:]):
+        return ".ksplat"
+    if path.suffix.lower() in (".splat", ".ksplat"):
+        return path.suffix.lower()
+    if not head:
+        raise FormatError("the file is empty")
+    raise FormatError(f"this is not a scene in a known format ({', '.join(_READERS)})")
+
+
+def _archive_format(path: Path) -> str:
+    with open_archive(path) as archive:
+        names = [Path(name) for name in archive.namelist()]
+    if any(name.name == "meta.json" for name in names):
+        return "SOG"
+    if any(name.suffix.startswith(".usd") for name in names):
+        return "USD"
+    raise FormatError("this ZIP archive is neither SOG nor USDZ: unpack it first")
+
+
+def _json_format(path: Path) -> str:
+    data = read_json(path)
+    if isinstance(data, list) or "frames" in data or "camera_path" in data:
+        raise FormatError("this file holds cameras, not a scene")
+    for key, kind in _JSON_KEYS.items():
+        if key in data:
+            return kind
+    raise FormatError("this JSON file is not a SOG or glTF scene")
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", str(path))]

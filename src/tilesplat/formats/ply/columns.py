@@ -1,12 +1,13 @@
 """Which properties of a PLY hold which part of a splat, in every trainer's dialect."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import FormatError
+from tilesplat.core.scene import Metadata, Scene
 from tilesplat.formats.codes import degree_of, sigmoid
 from tilesplat.formats.ply.header import Header
 
@@ -17,6 +18,7 @@ RGB = ("red", "green", "blue")
 SCALES = ("scale_0", "scale_1", "scale_2")
 QUATS = ("rot_0", "rot_1", "rot_2", "rot_3")
 SHAPE = ("opacity", "opacity_linear", *SCALES, "filter_3D")  # what `decode_shape` reads
+MIP_SPLATTING = Metadata(antialiased=True, filter_size=0.1)  # what filter_3D implies
 
 
 def rest_names(degree: int) -> list[str]:
@@ -27,6 +29,13 @@ def rest_names(degree: int) -> list[str]:
 def sh_names(degree: int) -> list[str]:
     """The harmonics in the scene's order: by coefficient, then by colour."""
     return [*DC, *np.reshape(rest_names(degree), (3, -1)).T.ravel().tolist()]
+
+
+def direct(scene: Scene) -> dict[str, tuple[Sequence[str], Array]]:
+    """The arrays that a PLY stores as they are, with their columns' names, by the first name."""
+    sh = scene.sh.reshape(len(scene), 3 * scene.sh.shape[1])
+    groups = [(MEANS, scene.means), (QUATS, scene.quats), (sh_names(scene.sh_degree), sh)]
+    return {names[0]: (names, array) for names, array in groups}
 
 
 def degree_in(names: Collection[str]) -> int:
@@ -52,7 +61,7 @@ def check_splats(header: Header) -> None:
         points = header.layouts["vertex"].rows
         kind = f"a mesh of {faces:,} faces" if faces else f"a point cloud of {points:,} points"
         raise FormatError(f"this PLY is {kind}, not Gaussian splats: it has no scales or rotations")
-    color = RGB if "red" in names and DC[0] not in names else DC
+    color = RGB if "red" in names and not {DC[0], "f_rest_0"} & {*names} else DC
     opacity = "opacity_linear" if "opacity_linear" in names else "opacity"
     require([*MEANS, *color, opacity, *SCALES[:2], *QUATS], names)
 

@@ -14,7 +14,7 @@ NAME_OF_TYPE = {
     **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort"},
     **{"i4": "int", "u4": "uint", "f4": "float", "f8": "double"},
 }
-_TYPES = {name: code for code, name in NAME_OF_TYPE.items()} | {
+TYPES = {name: code for code, name in NAME_OF_TYPE.items()} | {
     np.dtype(code).name: code for code in NAME_OF_TYPE
 }
 _ENCODINGS = ("ascii", "binary_little_endian", "binary_big_endian")
@@ -91,10 +91,10 @@ def _add_line(header: Header, line: str) -> None:
             header.encoding = encoding
         case ["element", name, rows] if rows.isdecimal() and name not in header.layouts:
             header.layouts[name] = Layout(name, int(rows))
-        case ["property", kind, name] if last and kind in _TYPES:
-            last.properties.append(Property(name, _TYPES[kind]))
-        case ["property", "list", length, kind, name] if last and {length, kind} <= set(_TYPES):
-            last.properties.append(Property(name, _TYPES[kind], _TYPES[length]))
+        case ["property", kind, name] if last and kind in TYPES:
+            last.properties.append(Property(name, TYPES[kind]))
+        case ["property", "list", length, kind, name] if last and {length, kind} <= set(TYPES):
+            last.properties.append(Property(name, TYPES[kind], TYPES[length]))
         case _:
             raise FormatError(f"the PLY header has an invalid line: {line!r:.80}")
 

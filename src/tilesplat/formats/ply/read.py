@@ -1,61 +1,103 @@
 """Reading a PLY of splats, a block at a time, straight into the scene's arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from tilesplat.core.arrays import Array
-from tilesplat.core.camera import Camera
-from tilesplat.core.scene import Extras, Metadata, Scene
+from tilesplat.core.scene import Extras, Scene
 from tilesplat.formats.blocks import for_blocks
 from tilesplat.formats.checks import blank_scene
 from tilesplat.formats.codes import dc_of
 from tilesplat.formats.comments import with_comments
-from tilesplat.formats.ply import columns
+from tilesplat.formats.ply import columns, compressed
 from tilesplat.formats.ply.body import Table, open_tables
 from tilesplat.formats.ply.header import read_header
+from tilesplat.formats.ply.sharp import implied_by
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 21
 
 
 def read(path: Path) -> Scene:
     with path.open("rb") as file:
         header = read_header(file)
-        columns.check_splats(header)
+        packed = "packed_position" in header.names("vertex")
+        if not packed:
+            columns.check_splats(header)
         tables = open_tables(path, file, header)
-    scene = _read_splats(tables.pop("vertex"))
+    scene = compressed.read(tables) if packed else _read_splats(tables.pop("vertex"))
     elements = tuple(table.as_element() for table in tables.values())
     scene.extras = replace(scene.extras, elements=elements, info=tuple(header.info))
-    scene.metadata = with_comments(Metadata(), header.comments)
+    metadata = (
+        columns.MIP_SPLATTING if "filter_3D" in header.names("vertex") else implied_by(elements)
+    )
+    scene.metadata = with_comments(metadata, header.comments)
     return scene
 
 
 def _read_splats(table: Table) -> Scene:
     dtype, count = table.layout.dtype(), table.layout.rows
-    names = [each.name for each in table.layout.properties]
+    names = list(dtype.names or ())
     degree = columns.degree_in(names)
-    scene = blank_scene(count, degree, any(dtype[name] == np.float64 for name in columns.MEANS))
-    sh = scene.sh.reshape(count, 3 * (degree + 1) ** 2)
-    direct = [
-        (columns.MEANS, scene.means),
-        (columns.QUATS, scene.quats),
-        (columns.sh_names(degree), sh),
-    ]
-    exact = {name for group, _ in direct for name in group}
+    scene = blank_scene(count, degree, any(dtype[name].itemsize == 8 for name in columns.MEANS))
+    direct = columns.direct(scene)
+    if not set(columns.DC) <= set(names):
+        del direct[columns.DC[0]]
+    copiers = [(_copier(dtype, group), array) for group, array in direct.values()]
+    targets = {name: array.dtype for group, array in direct.values() for name in group}
+    exact = {name for name, target in targets.items() if np.can_cast(dtype[name], target)}
     kept = {name: np.empty(count, dtype[name]) for name in names if name not in exact}
 
     def decode(block: slice) -> None:
         rows = table.read(block)
-        flat = rows.view(np.float32).reshape(len(rows), -1)
-        for group, array in direct:
-            np.take(flat, [names.index(n) for n in group], axis=1, out=array[block], mode="clip")
+        for copy, array in copiers:
+            copy(rows, array[block])
         for name, column in kept.items():
             column[block] = rows[name]
-        scene.scales[block], scene.opacities[block] = columns.decode_shape(
-            {n: c[block] for n, c in kept.items()}
-        )
+        shape = {name: kept[name][block] for name in columns.SHAPE if name in kept}
+        scene.scales[block], scene.opacities[block] = columns.decode_shape(shape)
 
-    for_blocks(decode, count, 4096)
-    return scene
+    for_blocks(decode, count, _BLOCK_BYTES // dtype.itemsize)
+    if columns.DC[0] not in direct:
+        scene.sh = _plain_colors([kept[name] for name in columns.RGB])
+    originals = {
+        name: kept.pop(name) for name in names if name in {*columns.SHAPE, *targets} - exact
+    }
+    if all(name in kept and not kept[name].view(np.uint8).any() for name in columns.NORMALS):
+        kept = {name: column for name, column in kept.items() if name not in columns.NORMALS}
+    return scene.replace(extras=Extras(kept, originals))
+
+
+def _copier(dtype: np.dtype, names: Sequence[str]) -> Callable[[Array, Array], None]:
+    """A function that copies these fields of some records into the columns of a matrix."""
+    fields = dtype.fields or {}
+    offsets = np.array([fields[name][1] for name in names])
+    start = int(offsets.min())
+    places, misaligned = np.divmod(offsets - start, 4)
+
+    def gather(rows: Array, out: Array) -> None:
+        span = int(places.max()) + 1
+        floats = np.ndarray((len(rows), span), "f4", rows, start, (dtype.itemsize, 4))
+        if len(names) <= 4:  # NumPy is quickest down a long column.
+            for column, place in enumerate(places):
+                out[:, column] = floats[:, place]
+        elif start % 4 or dtype.itemsize % 4:
+            np.take(floats, places, axis=1, out=out, mode="wrap")
+        else:  # `take` would copy a part of each row first.
+            whole = rows.view("f4").reshape(len(rows), -1)
+            np.take(whole, places + start // 4, axis=1, out=out, mode="wrap")
+
+    def convert(rows: Array, out: Array) -> None:
+        for column, name in enumerate(names):
+            out[:, column] = rows[name]
+
+    plain = all(dtype[name] == np.float32 for name in names) and not misaligned.any()
+    return gather if plain else convert
+
+
+def _plain_colors(channels: list[Array]) -> Array:
+    rgb = np.stack(channels, axis=1)
+    white = np.iinfo(rgb.dtype).max if rgb.dtype.kind == "u" else 1
+    return dc_of(rgb.astype(np.float32) / white)[:, None]

@@ -39,3 +39,16 @@ def decode(image: Image.Image) -> Array:
             return np.frombuffer(rgba.tobytes(), np.uint8).reshape(-1, 4)
     except OSError as error:
         raise FormatError(f"{getattr(image, 'filename', '')!r} is a corrupt WebP image") from error
+
+
+def encode(pixels: Array, width: int) -> bytes:
+    """A lossless image of [N, 3] or [N, 4] bytes, padded to a multiple of four rows."""
+    height = max(4 * -(-len(pixels) // (4 * width)), 4)
+    rgba = np.zeros((width * height, 4), np.uint8)
+    rgba[:, 3] = 255
+    rgba[: len(pixels), : pixels.shape[1]] = pixels
+    file = io.BytesIO()
+    # `exact` keeps the colours under zero alpha. More effort takes far longer, for about 1%.
+    image = Image.fromarray(rgba.reshape(height, width, 4))
+    image.save(file, "WEBP", lossless=True, exact=True, method=1, quality=0)
+    return file.getvalue()

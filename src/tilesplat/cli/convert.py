@@ -1,0 +1,91 @@
+"""`tilesplat convert`: between formats, with edits on the way."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilesplat import formats
+from tilesplat.cli.console import say
+from tilesplat.cli.flags import Up, flag, parse_numbers, with_groups
+from tilesplat.core.axes import DEFAULT_UP, name_of
+from tilesplat.core.errors import InputError
+from tilesplat.core.options import resolve
+from tilesplat.core.scene import Scene
+from tilesplat.formats import edit
+from tilesplat.formats.comments import declares_up
+from tilesplat.formats.saving import check_output
+
+_PANEL = "Edits, in this order"
+
+
+@dataclass(frozen=True)
+class EditFlags:
+    scale: Annotated[float, flag(_PANEL, "Enlarge about the origin.")] = 1.0
+    rotate: Annotated[str, flag(_PANEL, "Degrees about x, then y, then z.", metavar="X,Y,Z")] = (
+        "0,0,0"
+    )
+    move: Annotated[str, flag(_PANEL, "Add to every position.", metavar="X,Y,Z")] = "0,0,0"
+    crop: Annotated[
+        str | None, flag(_PANEL, "Keep the splats between two corners.", metavar="x,y,z,X,Y,Z")
+    ] = None
+    min_opacity: Annotated[float | None, flag(_PANEL, "Drop fainter splats.")] = None
+    sh_degree: Annotated[int | None, flag(_PANEL, "Drop the harmonics above this.")] = None
+
+    def apply(self, scene: Scene) -> Scene:
+        scene = edit.scale(scene, self.scale)
+        scene = edit.rotate(scene, parse_numbers("--rotate", self.rotate, 3))
+        scene = edit.move(scene, parse_numbers("--move", self.move, 3))
+        if self.crop is not None:
+            corners = parse_numbers("--crop", self.crop, 6)
+            scene = edit.crop(scene, corners[:3], corners[3:])
+        if self.min_opacity is not None:
+            scene = edit.drop_faint(scene, self.min_opacity)
+        return scene if self.sh_degree is None else edit.lower_degree(scene, self.sh_degree)
+
+
+@with_groups
+def convert(
+    inputs: Annotated[list[Path], typer.Argument(metavar="IN...", help="Scenes to merge.")],
+    out: Annotated[
+        Path,
+        typer.Argument(metavar="OUT", help=".ply, .compressed.ply, .splat, .spz, .sog or .glb."),
+    ],
+    edits: EditFlags,
+    up: Up = None,
+    keep_frame: Annotated[
+        bool, typer.Option("--keep-frame", help="Do not turn scenes to the format's up axis.")
+    ] = False,
+    format_version: Annotated[
+        int | None, typer.Option(help="3 or 4 for SPZ; 2 or 3 for SOG.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace OUT if it exists.")
+    ] = False,
+) -> None:
+    """Convert, merge and edit scenes."""
+    ending = check_output(out, format_version)
+    # `convert *.ply` would otherwise take the last input for the output.
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists: give --overwrite to replace it")
+    merged = _merged([formats.load(path, up=up) for path in inputs], inputs, keep_frame)
+    scene = edits.apply(merged)
+    if len(merged) and not len(scene):
+        raise InputError(f"the edits leave none of the {len(merged):,} splats")
+    # A PLY whose own comments give its up axis keeps its numbers.
+    as_it_is = keep_frame or (ending == ".ply" and declares_up(scene.metadata))
+    formats.save(scene, out, version=format_version, upright=not as_it_is)
+    say(f"wrote {out} ({out.stat().st_size / 1e6:,.2f} MB) from {len(scene):,} splats")
+
+
+def _merged(scenes: list[Scene], paths: list[Path], keep_frame: bool) -> Scene:
+    first = scenes[0].metadata
+    up = first.up or DEFAULT_UP
+    for index, (scene, path) in enumerate(zip(scenes, paths, strict=True)):
+        if resolve(scene.metadata) != resolve(first):
+            say(f"warning: {path} asks to be drawn differently from {paths[0]}, whose way is kept")
+        if not keep_frame and name_of(scene.metadata.up or DEFAULT_UP) != name_of(up):
+            say(f"{path}: turned to {name_of(up)} up, like {paths[0]}")
+            scenes[index] = edit.upright(scene, up)
+    return edit.merge(scenes)

@@ -1,0 +1,1 @@
+"""glTF and GLB, with the extension KHR_gaussian_splatting."""

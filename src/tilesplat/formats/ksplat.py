@@ -1,0 +1,98 @@
+"""Reading GaussianSplats3D's .ksplat: sections of records at one of three compression levels."""
+
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.errors import FormatError
+from tilesplat.core.scene import Scene
+from tilesplat.formats.blocks import for_blocks
+from tilesplat.formats.checks import blank_scene, need_bytes
+from tilesplat.formats.edit import merge
+from tilesplat.formats.splat import decode_rgba
+
+_HEADER, _SECTION_HEADER = 4096, 1024
+_TYPES = (("<f4", "<f4", "<f4"), ("<u2", "<f2", "<f2"), ("<u2", "<f2", "u1"))  # mean, shape, SH
+# Each band is stored a colour at a time.
+_SH_PLACES = np.vstack([np.arange(9).reshape(3, 3).T, np.arange(9, 24).reshape(3, 5).T])
+
+
+class _Section(NamedTuple):
+    count: int
+    capacity: int
+    bucket_capacity: int
+    buckets: int
+    block_size: float
+    bucket_bytes: int
+    half_range: int
+    full_buckets: int
+    partial_buckets: int
+    degree: int
+
+
+def read(path: Path) -> Scene:
+    data = np.fromfile(path, np.uint8)
+    need_bytes(_HEADER, len(data), "the header")
+    major, minor, sections, level, low, high = struct.unpack_from("<BB2xI12xH14xff", data.data)
+    if major != 0 or minor < 1:
+        raise FormatError(f".ksplat version {major}.{minor} is unknown; 0.1 is supported")
+    if level >= len(_TYPES):
+        raise FormatError(f".ksplat compression level {level} is unknown")
+    start, parts = _HEADER + sections * _SECTION_HEADER, []
+    need_bytes(start, len(data), f"the headers of {sections:,} sections")
+    for offset in range(_HEADER, start, _SECTION_HEADER):
+        section = _Section(*struct.unpack_from("<4IfH2xI4x2IH", data.data, offset))
+        part, length = _read_section(data[start:], section, level, (low or -1.5, high or 1.5))
+        parts.append(part)
+        start += length
+    return merge(parts or [blank_scene(0, 0)])
+
+
+def _read_section(
+    data: Array, section: _Section, level: int, sh_range: tuple[float, float]
+) -> tuple[Scene, int]:
+    if section.degree > 2 or section.count > section.capacity:
+        raise FormatError("a section has an SH degree above 2, or more splats than room")
+    mean, shape, sh = _TYPES[level]
+    places = _SH_PLACES[: (section.degree + 1) ** 2 - 1]
+    geometry = [("mean", mean, 3), ("scale", shape, 3), ("quat", shape, 4)]
+    record = np.dtype([*geometry, ("rgba", "u1", 4), ("sh", sh, places.size)])
+    start = 4 * section.partial_buckets + section.buckets * section.bucket_bytes
+    length = start + section.capacity * record.itemsize
+    need_bytes(length, len(data), f"a section of {section.capacity:,} splats")
+    rows = data[start:length].view(record)[: section.count]
+    scene = blank_scene(section.count, section.degree)
+
+    def decode(block: slice) -> None:
+        part = rows[block]
+        scene.means[block], scene.scales[block] = part["mean"], part["scale"]
+        scene.quats[block] = part["quat"]
+        decode_rgba(part["rgba"], scene, block)
+        higher, (low, high) = np.take(part["sh"], places, axis=1), sh_range
+        scene.sh[block, 1:] = (
+            low + higher * np.float32((high - low) / 255) if level == 2 else higher
+        )
+
+    for_blocks(decode, section.count)
+    if level:
+        half_range = section.half_range or 32767
+        scene.means -= half_range
+        scene.means *= section.block_size / (2 * half_range)
+        scene.means += _bucket_centres(data[:start], section)
+    return scene, length
+
+
+def _bucket_centres(data: Array, section: _Section) -> Array:
+    """[N, 3]: the centre of each splat's bucket."""
+    partial = data[: 4 * section.partial_buckets].view("<u4")
+    centres = data[partial.nbytes :].view("<f4").reshape(-1, 3)
+    if section.full_buckets + len(partial) > len(centres):
+        raise FormatError("a section uses more buckets than it has")
+    sizes = np.concatenate([np.full(section.full_buckets, section.bucket_capacity), partial])
+    ends = np.cumsum(sizes).clip(0, section.count)
+    if ends.max(initial=0) < section.count:
+        raise FormatError("a section's buckets hold fewer splats than it has")
+    return np.repeat(centres[: len(ends)], np.diff(ends, prepend=0), axis=0)

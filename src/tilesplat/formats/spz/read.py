@@ -1,0 +1,93 @@
+"""Reading SPZ, versions 1 to 4."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.errors import FormatError
+from tilesplat.core.scene import Metadata, Scene
+from tilesplat.formats import codes, edit
+from tilesplat.formats.blocks import for_blocks
+from tilesplat.formats.checks import blank_scene, need_bytes
+from tilesplat.formats.codes import BYTES, lookup
+from tilesplat.formats.spz import container
+
+COLOR_SCALE = 0.15
+_DC_OF_BYTE = ((BYTES / 255 - 0.5) / COLOR_SCALE).astype(np.float32)
+_SCALE_OF_BYTE = np.exp(BYTES / 16 - 10).astype(np.float32)
+_MAGNITUDES = np.arange(512, dtype=np.float32) / 511 / codes.SQRT2
+_COMPONENT_OF_FIELD = np.concatenate([_MAGNITUDES, -_MAGNITUDES])
+
+_FRAME_RECORD = 0xADBE0003
+# Where +x, +y and +z point, by the record's number: left or right, up or down, front or back.
+_FRAMES = "LDB RDB LUB RUB LDF RDF LUF RUF LFD RFD LFU RFU LBD RBD LBU RBU".split()  # noqa: SIM905
+_IN_RUB = {"R": (1, 0, 0), "U": (0, 1, 0), "B": (0, 0, 1)}
+_IN_RUB |= {"L": (-1, 0, 0), "D": (0, -1, 0), "F": (0, 0, -1)}
+
+
+def read(path: Path) -> Scene:
+    return decode(path.read_bytes())
+
+
+def decode(data: bytes) -> Scene:
+    header, arrays, extensions = container.unpack(data)
+    positions, alphas, colors, scales, rotations, higher = arrays
+    scene = blank_scene(len(alphas), header.degree)
+    opacity_of_byte = codes.UNIT_OF_BYTE * (2 if header.flags & container.SPARK_TREE else 1)
+
+    def fill(block: slice) -> None:
+        scene.means[block] = _positions(positions[block], header)
+        scene.opacities[block] = lookup(opacity_of_byte, alphas[block, 0])
+        lookup(_SCALE_OF_BYTE, scales[block], out=scene.scales[block])
+        scene.quats[block] = _quats(rotations[block])
+        sh = scene.sh[block].reshape(block.stop - block.start, -1)
+        sh[:, 3:] = (higher[block] ^ 128).view(np.int8)
+        sh *= 1 / 128
+        sh[:, :3] = lookup(_DC_OF_BYTE, colors[block])
+
+    for_blocks(fill, len(scene))
+    scene.metadata = Metadata(antialiased=bool(header.flags & container.ANTIALIASED))
+    frame = _frame(extensions)
+    return _in_frame(scene, frame) if frame else scene
+
+
+def _positions(stored: Array, header: container.Header) -> Array:
+    if header.version == 1:
+        return stored.view("<f2")
+    low, middle, high = stored.reshape(-1, 3).T
+    fixed = high.view(np.int8).astype(np.int32) << 16 | middle.astype(np.int32) << 8 | low
+    return (fixed.astype(np.float32) * 0.5**header.fractional_bits).reshape(-1, 3)
+
+
+def _quats(stored: Array) -> Array:
+    if stored.shape[1] == 3:
+        return codes.join_largest(
+            np.zeros(len(stored), int), list(stored.T / np.float32(127.5) - 1)
+        )
+    word = stored.view("<u4")[:, 0]
+    others = [lookup(_COMPONENT_OF_FIELD, word >> shift & 1023) for shift in (20, 10, 0)]
+    return np.roll(codes.join_largest(word >> 30, others), 1, axis=1)
+
+
+def _frame(records: bytes) -> str | None:
+    start = 0
+    while start + 8 <= len(records):
+        kind, length = struct.unpack_from("<II", records, start)
+        need_bytes(length, len(records) - start - 8, "an extension")
+        if kind == _FRAME_RECORD:
+            (number,) = struct.unpack_from("<I", records, start + 8)
+            if number > len(_FRAMES):
+                raise FormatError(f"its coordinate system, number {number}, is unknown")
+            return _FRAMES[number - 1] if number else None
+        start += 8 + length
+    return None
+
+
+def _in_frame(scene: Scene, frame: str) -> Scene:
+    """Note which way is up. A left-handed scene is mirrored in x, or it would be drawn mirrored."""
+    axes = np.array([_IN_RUB[letter] for letter in frame], np.float64)
+    x, y, z = axes[:, 1].tolist()
+    scene.metadata = Metadata(scene.metadata.antialiased, up=(x, y, z))
+    return scene if np.linalg.det(axes) > 0 else edit.transform(scene, np.diag([-1, 1, 1, 1]))

@@ -1,0 +1,96 @@
+"""Reading OpenUSD's Gaussian particle fields, through usd-core."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.axes import as_up
+from tilesplat.core.camera import Camera
+from tilesplat.core.errors import FormatError, import_extra
+from tilesplat.core.scene import Metadata, Scene
+from tilesplat.formats import edit
+from tilesplat.formats.checks import check_size
+
+_PRIM_TYPE = "ParticleField3DGaussianSplat"
+_SUFFIXES = {b"PK": (".usdz",), b"PX": (".usdc", ".usd"), b"#u": (".usda", ".usd")}
+
+
+def read(path: Path) -> Scene:
+    with path.open("rb") as file:
+        suffixes = _SUFFIXES[file.read(2)]
+    if path.suffix in suffixes:
+        return _read_stage(path)
+    with tempfile.TemporaryDirectory() as folder:  # USD goes by the extension alone.
+        return _read_stage(shutil.copyfile(path, Path(folder, "scene" + suffixes[0])))
+
+
+def _read_stage(path: Path) -> Scene:
+    usd, geom, tf = (
+        import_extra(f"pxr.{name}", "usd", "Reading OpenUSD") for name in ("Usd", "UsdGeom", "Tf")
+    )
+    time = usd.TimeCode.EarliestTime()
+    try:
+        stage = usd.Stage.Open(str(path))
+        prims = list(stage.Traverse(usd.TraverseInstanceProxies()))
+        fields = [geom.Xformable(prim) for prim in prims if prim.GetTypeName() == _PRIM_TYPE]
+        parts = [
+            edit.transform(
+                _field(f.GetPrim(), time), np.array(f.ComputeLocalToWorldTransform(time)).T
+            )
+            for f in fields
+            if f.ComputeVisibility(time) != "invisible"
+        ]
+    except tf.ErrorException as error:
+        cause = " ".join(str(error).rpartition(" : ")[2].split())[:200]
+        raise FormatError(f"this USD file is truncated or corrupt ({cause})") from error
+    if not parts:
+        raise FormatError(f"this USD stage has no visible {_PRIM_TYPE} prim")
+    cameras = (geom.Camera(prim).GetCamera(time) for prim in prims if prim.IsA(geom.Camera))
+    by_depth = fields[0].GetPrim().GetAttribute("sortingModeHint").Get() in (None, "zDepth")
+    metadata = Metadata(
+        sort="depth" if by_depth else "distance",
+        up=as_up(geom.GetStageUpAxis(stage)),
+        camera=next(
+            (_camera(each) for each in cameras if each.projection == each.Perspective), None
+        ),
+    )
+    return edit.merge(parts).replace(metadata=metadata)
+
+
+def _field(prim: Any, time: Any) -> Scene:
+    def stored(name: str) -> Array:
+        """The float attribute, or else its half twin."""
+        for attribute in (prim.GetAttribute(name), prim.GetAttribute(name + "h")):
+            if attribute and (values := attribute.Get(time)):
+                return np.array(values, np.float32)
+        return np.empty((0, 3), np.float32)
+
+    def values(name: str, count: int, default: Any) -> Array:
+        """By the schema, a long array is cut and a short one is ignored."""
+        array = stored(name)
+        if len(array) < count or not count:
+            return np.full((count, *np.shape(default)), default, np.float32)
+        return array[:count]
+
+    means = stored("positions")
+    count, degree = len(means), prim.GetAttribute("radiance:sphericalHarmonicsDegree").Get()
+    check_size(count, degree)
+    terms = (degree + 1) ** 2
+    sh = values("radiance:sphericalHarmonicsCoefficients", count * terms, (0, 0, 0))
+    return Scene(
+        means,
+        np.roll(values("orientations", count, (0, 0, 0, 1)), 1, axis=1),
+        values("scales", count, (1, 1, 1)),
+        values("opacities", count, 1),
+        sh.reshape(count, terms, 3),
+    )
+
+
+def _camera(camera: Any) -> Camera:
+    _, up, back, eye = np.array(camera.transform)[:, :3]
+    fov, width = camera.GetFieldOfView(camera.FOVVertical), round(1080 * camera.aspectRatio)
+    return Camera.look_at(eye, eye - back, up, fov=fov, width=width, height=1080)
