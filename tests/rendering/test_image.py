@@ -132,7 +132,7 @@ def test_a_renderer_keeps_its_own_copy(device):
 
 
 @pytest.mark.parametrize(
-    ("preset", "decibels"), [("quality", 73), ("balanced", 64), ("performance", 37)]
+    ("preset", "decibels"), [("quality", 73), ("balanced", 64), ("performance", 38)]
 )
 def test_a_real_scene(real_device, preset, decibels):
     scene = tilesplat.load(data_path("scenes/playbot.sog"))

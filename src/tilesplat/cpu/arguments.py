@@ -20,7 +20,8 @@ from tilesplat.maths.rays import camera_rays
 from tilesplat.maths.scalar import f32
 
 # Just under 1e-4, because two splats at the greatest alpha leave just over it in float64.
-_STOP = 0.9999e-4
+_JUST_UNDER = 0.9999
+_STOP = 1e-4 * _JUST_UNDER
 _MODES = {
     "depth": canvas.WITH_DEPTH,
     "median_depth": canvas.WITH_MEDIAN,
@@ -60,7 +61,7 @@ def blending(shot: Shot, settings: Settings, preset: str, features: Array) -> Bl
         mode=mode,
         log_cutoff=f32(math.log2(settings.alpha_cutoff)),
         stop_before=f32(min(max(settings.transmittance_cutoff, 1e-20), _STOP)),
-        stop_after=f32(min(settings.transmittance_cutoff, 1) * (1 - 1e-4)),
+        stop_after=f32(settings.transmittance_cutoff * _JUST_UNDER),
         period=period,
         features=features,
     )
@@ -88,7 +89,7 @@ def new_images(
     """A frame's images by name, and the same memory as the kernel takes it."""
     size = camera.height, camera.width
     images = {"rgba": np.empty((*size, 4), settings.dtype)}
-    views = [images["rgba"].view(np.uint8)]
+    views: list[Array] = [images["rgba"].view(np.uint8)]
     for name in Images._fields[1:]:
         if name in settings.outputs:
             depth = {"normals": (3,), "features": (channels,)}.get(name, ())

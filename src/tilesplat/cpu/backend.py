@@ -26,7 +26,10 @@ from tilesplat.maths.view_values import view_values
 
 # A thread is woken only for at least this much work.
 _CLUSTERS_PER_THREAD = 32
-_BINS_PER_THREAD = 32
+_BINS_PER_THREAD = 64
+
+_STAGES = ("cull", "project", "plan", "draw")  # Drawing a bin fills, sorts and blends it.
+_NO_FEATURES = np.empty((0, 0), np.float32)
 
 
 class CpuBackend:
@@ -114,17 +117,13 @@ class CpuBackend:
         how = arguments.blending(shot, settings, self._preset, features)
         backdrop = arguments.backdrop(shot, settings)
         shared = (jobs, projected, how, backdrop, out, list_lengths, _new_queue())
-        work = list_lengths.size // _BINS_PER_THREAD + len(projected.cluster_counts)
-        count = min(self._threads, work // 2 + 1, len(jobs.first_bins))
+        work = list_lengths.size // _BINS_PER_THREAD + len(projected.cluster_counts) // 2
+        count = min(self._threads, work + 1, len(jobs.first_bins))
         floats = canvas.FEATURES + features.shape[1] * canvas.PLANE
         lists = self._workspace.array("lists", np.int64, count, 2, jobs.longest_list)
         planes = self._workspace.array("canvases", np.float32, count, floats)
         threads.run(lambda thread: draw(*shared, lists[thread], planes[thread]), count)
         return images
-
-
-_STAGES = ("cull", "project", "plan", "draw")  # Drawing a bin fills, sorts and blends it.
-_NO_FEATURES = np.empty((0, 0), np.float32)
 
 
 def _new_queue() -> Array:

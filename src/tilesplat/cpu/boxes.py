@@ -95,4 +95,4 @@ def write_boxes(boxes: Pointer, out: Projected, number: int) -> int:
     out.cluster_counts[number] = count
     for place in range(BOX_VALUES if count else 0):
         written[place] = boxes[place]
-    return count
+    return int(count)

@@ -17,6 +17,7 @@ STAGED = LOG_OPACITY + 1  # The fields of a record that decide its cells, each a
 
 _MARGIN = f32(0.01)  # pixels, for rounding
 _HALF_BIN = f32(BIN / 2)
+_HALVES = 2 * BATCH  # The upper and lower 32 cells are found apart, in 32-bit lanes.
 
 
 @inline
@@ -43,9 +44,6 @@ def find_cells(staged: Pointer, window: Window, how: Blending, cells: Pointer) -
         halves[splat], halves[BATCH + splat] = (i32(-1), i32(-1)) if laps else (upper, lower)
     for splat in range(BATCH):
         cells[splat] = halves[BATCH + splat] << 32 | halves[splat] & 0xFFFFFFFF
-
-
-_HALVES = 2 * BATCH
 
 
 @inline

@@ -40,7 +40,7 @@ class Images(NamedTuple):
     rgba: Array  # its bytes
     depth: Array
     median_depth: Array
-    index: Array
+    index: Array  # type: ignore[assignment]
     contributors: Array
     normals: Array
     features: Array

@@ -35,7 +35,9 @@ def _planes(view: list[float], camera: Camera) -> Array:
     A pinhole's footprint reaches at most k·(s·|gradient| + √filter) pixels from its centre, and
     |gradient| is at most focal·√(1 + limit²) / z. Multiplied by z, that bound is linear in p.
     """
-    planes = [] if camera.lens.is_wide else [(0, 0, 1, -view[NEAR], 0), (0, 0, -1, view[FAR], 0)]
+    planes: list[tuple[float, ...]] = []
+    if not camera.lens.is_wide:
+        planes += [(0, 0, 1, -view[NEAR], 0), (0, 0, -1, view[FAR], 0)]
     if camera.lens.model == "pinhole":
         sigmas = math.sqrt(-2 * math.log(2) * view[LOG_CUTOFF])
         blur = sigmas * math.sqrt(view[FILTER])

@@ -1,4 +1,4 @@
-"""Draws bins from start to finish. A thread owns one bin at a time, and shares nothing it writes."""
+"""Draws bins from start to finish. A thread owns one bin at a time, and all that it writes."""
 
 from tilesplat.core.arrays import Array
 from tilesplat.cpu.blend import blend

@@ -28,7 +28,8 @@ def apply_hits(hits: Hits, count: int, splats: Projected, how: Blending, canvas:
     if not how.mode & c.ROUGH:
         for hit in range(count):
             alphas = at(hits.alphas, WIDTH * hit)
-            store(alphas, _limited(exp2(load(alphas)), load(alphas), how.log_cutoff))
+            exponent = load(alphas)
+            store(alphas, where(exponent >= how.log_cutoff, min(exp2(exponent), MAX_ALPHA), ZERO))
     # The common modes get a copy of the loop with no branch in it.
     if how.mode == 0:
         _add_hits(0, hits, count, splats, how, canvas)
@@ -41,11 +42,6 @@ def apply_hits(hits: Hits, count: int, splats: Projected, how: Blending, canvas:
 
 
 @inline
-def _limited(alpha: Lanes, exponent: Lanes, log_cutoff: float) -> Lanes:
-    return where(exponent >= log_cutoff, min(alpha, MAX_ALPHA), ZERO)
-
-
-@inline
 def _add_hits(
     mode: int, hits: Hits, count: int, splats: Projected, how: Blending, canvas: Pointer
 ) -> None:
@@ -53,8 +49,8 @@ def _add_hits(
         pixels, slot = at(canvas, hits.places[hit]), hits.slots[hit]
         record, alpha = at(splats.records, RECORD * slot), load(at(hits.alphas, WIDTH * hit))
         color, depth = vec3_at(record, COLOR), record[DEPTH]
-        if mode & c.ROUGH:
-            alpha = _limited(rough_exp2(alpha), alpha, how.log_cutoff)
+        if mode & c.ROUGH:  # The rough 2⁰ is 0.97, so it needs no clamp.
+            alpha = where(alpha >= how.log_cutoff, rough_exp2(alpha), ZERO)
         if mode & c.WITH_MESH:
             alpha = where(load(at(pixels, c.MESH_DEPTH)) > depth, alpha, ZERO)
         light = load(at(pixels, c.LIGHT))

@@ -22,15 +22,14 @@ from tilesplat.maths.lenses import LENSES
 from tilesplat.maths.scalar import ONE, ZERO
 from tilesplat.maths.view import VIEW_LENGTH
 
+# Each compiled copy of `_through_lens` has its own. A closure would not cache on disk.
+_lens: Any = None
+
 
 @cache
 def lens_stage(model: str) -> Any:
     """A compiled function of a view and the planes."""
-    # A closure's contents go into Numba's cache key, so the lens is passed by a global name.
     return callback(_through_lens, model, CALLBACK, _lens=LENSES[model])
-
-
-_lens: Any = None
 
 
 def _through_lens(shared_view: Pointer, planes: Pointer) -> None:

@@ -53,7 +53,7 @@ def _radix_sort(items: Pointer, spare: Pointer, count: int) -> None:
     for place in range(count):
         key = np.int32(items[place] >> 32)
         least, most = min(least, key), max(most, key)
-    bits, base = bit_length(most - least), least << 32
+    bits, base = bit_length(most - least), int(least) << 32
     widest = min(bit_length(count), _MOST_BITS)
     passes = (bits + widest - 1) // widest
     source, target = items, spare

@@ -67,7 +67,7 @@ def _blend_rows(
 ) -> None:
     limit, light, sums, depths, medians, best_weights, best_indices, contributors = pixels
     width, values = float(light.shape[1]), splats.values
-    for splat in range(len(splats.index)):
+    for splat in range(len(splats.indices)):
         x, y = splats.centre[splat, 0] - 0.5, splats.centre[splat, 1] - 0.5
         wide, tall = splats.extent[splat, 0], splats.extent[splat, 1]
         if y + tall < top or y - tall > bottom:
@@ -104,7 +104,7 @@ def _blend_rows(
                     medians[row, column] = depth
                 if weight > best_weights[row, column]:
                     best_weights[row, column] = weight
-                    best_indices[row, column] = splats.index[splat]
+                    best_indices[row, column] = splats.indices[splat]
 
 
 with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable

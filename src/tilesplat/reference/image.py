@@ -45,7 +45,7 @@ def render(
         pixels = blend(splats, limit, period(camera), settings, stop)
         images = _images(pixels, limit, shot, settings)
     images["visible"] = np.zeros(sum(map(len, scenes)), bool)
-    images["visible"][splats.index] = True
+    images["visible"][splats.indices] = True
     wanted = {"rgba", *settings.outputs}
     return Frame(camera, {name: image for name, image in images.items() if name in wanted})
 
@@ -64,7 +64,7 @@ def _sorted_splats(scenes: list[Scene], shot: Shot, settings: Settings) -> Splat
     parts, first = [], 0
     for scene, pose in zip(scenes, shot.poses or [np.eye(4)] * len(scenes), strict=True):
         part = project(scene, pose, shot, settings)
-        parts.append(part._replace(index=part.index + first))
+        parts.append(part._replace(indices=part.indices + first))
         first += len(scene)
     splats = Splats._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     order = np.argsort(splats.key, kind="stable")

@@ -147,8 +147,8 @@ def _fold(lens: Lens) -> float:
 def rays(camera: Camera) -> Array:
     """[H, W, 3]: the unit direction that lands on each pixel's centre, or zero if none does."""
     focal, centre = np.array(camera.intrinsics).reshape(2, 2)
-    pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), axis=2)
-    pixels = pixels.reshape(-1, 2) + 0.5
+    grid = np.meshgrid(np.arange(camera.width), np.arange(camera.height))
+    pixels = np.stack(grid, axis=2).reshape(-1, 2) + 0.5
     u, v = ((pixels - centre) / focal).T
     match camera.lens.model:
         case "orthographic":

@@ -17,7 +17,7 @@ _LEAST_FILTER = 1e-12  # A point or an edge-on disc has no density without one.
 class Splats(NamedTuple):
     """The splats whose bounding box meets the image."""
 
-    index: Array  # [M] in the scene
+    indices: Array  # [M] in the scene
     key: Array  # [M] sorted by
     depth: Array  # [M]
     centre: Array  # [M, 2] pixels

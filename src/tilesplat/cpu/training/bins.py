@@ -1,0 +1,126 @@
+"""What blending and its backward pass share: a bin's list, and the alphas of a splat on a cell.
+
+The splats are sorted once for the whole image, and a bin takes those whose boxes hold it. No list
+outlives its bin, so memory does not grow with the number of (splat, bin) pairs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tilesplat.core.arrays import Array
+from tilesplat.core.training import DEPTH, REACH, RECORD, SHAPE
+from tilesplat.cpu.canvas import Blending, Window
+from tilesplat.cpu.cells import BATCH, STAGED, find_cells
+from tilesplat.cpu.compiler import inline, kernel
+from tilesplat.cpu.elementary import exp2
+from tilesplat.cpu.lanes import WIDTH, Lanes, load, where
+from tilesplat.cpu.layout import BIN, BOTTOM, CELL, CELLS_ACROSS, LEFT, NOWHERE, RIGHT, TOP
+from tilesplat.cpu.primitives import Pointer, at, lowest_bit, ranges_holding
+from tilesplat.maths.footprint import half_extent
+from tilesplat.maths.scalar import ZERO, f32
+from tilesplat.maths.training_view import LOG_ALPHA_CUTOFF
+from tilesplat.maths.vectors import vec3_at
+
+STAGED_FLOATS = STAGED * BATCH
+# The centres of each lane's pixel: x in each column of cells, and y in each row.
+_CORNERS = CELL * np.arange(CELLS_ACROSS)[:, None] + 0.5
+_LANE_X = (_CORNERS + np.arange(WIDTH) % CELL).astype(np.float32)
+_LANE_Y = (_CORNERS + np.arange(WIDTH) // CELL).astype(np.float32)
+# A record holds reach², so its cut-off is at zero.
+_CELLS = Blending(0, ZERO, ZERO, ZERO, ZERO, np.empty((0, 0), np.float32))
+
+
+class Order(NamedTuple):
+    """The splats that are drawn, nearest first."""
+
+    records: Array  # [rows, RECORD]
+    splats: Array  # [drawn] int64
+    boxes: Array  # [4, drawn rounded up to 64] int16
+    width: int
+    height: int
+    cells: Blending
+
+
+class Plane(NamedTuple):
+    """An image in memory. An address of 0 stands for zeros."""
+
+    address: int
+    row: int  # strides
+    column: int
+    channel: int
+
+
+def sort(records: Array, width: int, height: int) -> Order:
+    drawn = np.flatnonzero(records[:, REACH] >= 0)
+    keys = records[drawn, DEPTH].view(np.int32).astype(np.int64) << 32 | drawn
+    splats = np.sort(keys) & 0xFFFFFFFF
+    boxes = np.full((4, len(splats) + -len(splats) % 64), NOWHERE, np.int16)
+    order = Order(records, splats, boxes, width, height, _CELLS)
+    _find_boxes(order)
+    return order
+
+
+@kernel
+def _find_boxes(order: Order) -> None:
+    for place, splat in enumerate(order.splats):
+        record = at(order.records, RECORD * splat)
+        wide, tall = half_extent(vec3_at(record, SHAPE), math.sqrt(record[REACH]))
+        order.boxes[LEFT, place] = _bin_at(record[0] - wide, order.width)
+        order.boxes[RIGHT, place] = _bin_at(record[0] + wide, order.width)
+        order.boxes[TOP, place] = _bin_at(record[1] - tall, order.height)
+        order.boxes[BOTTOM, place] = _bin_at(record[1] + tall, order.height)
+
+
+@inline
+def _bin_at(position: float, side: int) -> int:
+    return int(min(max(position, ZERO), f32(side - 1))) // BIN
+
+
+@inline
+def open_bin(order: Order, number: int, items: Pointer) -> tuple[Window, int]:
+    """Lists a bin's splats. Returns its part of the image, and how many they are."""
+    row, column = divmod(number, (order.width + BIN - 1) // BIN)
+    count, stride = 0, order.boxes.shape[1]
+    for first in range(0, stride, 64):
+        boxes = at(order.boxes, first)
+        found = ranges_holding(at(boxes, TOP * stride), at(boxes, BOTTOM * stride), row)
+        if found:
+            found &= ranges_holding(at(boxes, LEFT * stride), at(boxes, RIGHT * stride), column)
+        while found:
+            items[count] = order.splats[first + lowest_bit(found)]
+            found &= found - 1
+            count += 1
+    left, top = BIN * column, BIN * row
+    width, height = min(order.width - left, BIN), min(order.height - top, BIN)
+    return Window(left, top, width, height, order.width), count
+
+
+@inline
+def stage(
+    order: Order, window: Window, items: Pointer, size: int, staged: Pointer, cells: Pointer
+) -> None:
+    """Copies a batch's records into planes, and finds the cells that each touches."""
+    for splat in range(BATCH):
+        record = at(order.records, RECORD * items[min(splat, size - 1)])
+        for field in range(STAGED):
+            staged[field * BATCH + splat] = record[field]
+    find_cells(staged, window, order.cells, cells)
+
+
+@inline
+def alphas_on(staged: Pointer, cell: int) -> tuple[Lanes, Lanes, Lanes]:
+    """A staged splat's alphas before they are clamped, and u and v; see maths/footprint.py."""
+    dx = load(at(_LANE_X, WIDTH * (cell % CELLS_ACROSS))) - staged[0]
+    dy = load(at(_LANE_Y, WIDTH * (cell // CELLS_ACROSS))) - staged[BATCH]
+    a, b, c = staged[SHAPE * BATCH], staged[(SHAPE + 1) * BATCH], staged[(SHAPE + 2) * BATCH]
+    u, v = a * dx + b * dy, c * dy
+    excess = staged[REACH * BATCH] - u * u - v * v
+    alpha = exp2(min(excess + LOG_ALPHA_CUTOFF, f32(1)))
+    return where(excess >= ZERO, alpha, ZERO), u, v
+
+
+@inline
+def offset_in(plane: Plane, window: Window, x: int, y: int) -> int:
+    return (window.top + y) * plane.row + (window.left + x) * plane.column
