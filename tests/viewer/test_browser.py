@@ -64,6 +64,13 @@ def shows(page, image):
     eventually(lambda: psnr(seen(page), image) > 35)
 
 
+def stands_at(page, camera):
+    """Like `shows`, but blind to the path's thin marks."""
+    image = expected(camera)
+    on_balls = image.max(axis=2) > 0.2
+    eventually(lambda: np.median(np.abs(seen(page) - image)[on_balls].max(axis=1)) < 0.015)
+
+
 def choose(page, label, option):
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
@@ -144,13 +151,13 @@ def test_keyframes_preview_and_download(open_page, tmp_path):
     page.get_by_text("Camera path").click()
     page.get_by_role("button", name="Add a keyframe").click()
     choose(page, "Jump to", f"2: {TITLE}")
-    eventually(lambda: psnr(seen(page), expected(SIDE)) > 28)  # The first keyframe's mark may show.
+    stands_at(page, SIDE)
     page.get_by_role("button", name="Add a keyframe").click()
     page.get_by_label("Seconds").fill("1")
     page.get_by_role("button", name="Frame the scene").click()
-    eventually(lambda: psnr(seen(page), expected(SIDE)) < 24)
+    stands_at(page, HOME)
     page.get_by_role("button", name="Preview").click()
-    eventually(lambda: psnr(seen(page), expected(SIDE)) > 28)
+    stands_at(page, SIDE)
 
     shutil.copy(downloaded(page, "Download camera_path.json"), tmp_path / "camera_path.json")
     cameras = tilesplat.load_cameras(tmp_path / "camera_path.json")

@@ -9,8 +9,10 @@ import typer
 
 from tilesplat.cli.bench import bench
 from tilesplat.cli.console import LogHandler, say
+from tilesplat.cli.convert import convert
 from tilesplat.cli.demo import demo
 from tilesplat.cli.evaluate import evaluate
+from tilesplat.cli.info import info
 from tilesplat.cli.render import render
 from tilesplat.cli.view import view
 from tilesplat.core.errors import TilesplatError
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, render, view, bench):
+for command in (demo, render, view, info, convert, bench):
     app.command()(command)
 app.command("eval")(evaluate)
 
