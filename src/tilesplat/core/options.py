@@ -36,7 +36,7 @@ class Preset(NamedTuple):
 PRESETS: dict[str, Preset] = {
     "quality": Preset(1 / 255, 1e-4),
     "balanced": Preset(1 / 255, 1e-4),
-    "performance": Preset(1 / 100, 1e-2),
+    "performance": Preset(1 / 100, 3e-2),
 }
 
 
