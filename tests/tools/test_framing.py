@@ -55,6 +55,12 @@ def test_a_tilted_room_is_levelled_and_seen_from_inside(tilt, heading):
     assert np.abs(eye[[0, 2]]).max() < 4 and -2.5 < eye[1] < -0.8
 
 
+def test_a_flat_object_is_seen_from_its_broad_bright_side():
+    means = np.random.default_rng(3).uniform(-1, 1, (5000, 3)) * (0.1, 1, 1)
+    scene = scene_at(means, sh=np.sign(means[:, None, [0, 0, 0]]))
+    assert frame_scene(scene).eye[0] > 2
+
+
 def test_a_hollow_ball_is_seen_from_outside():
     means = np.random.default_rng(2).normal(size=(5000, 3))
     framing = frame_scene(scene_at(means / np.linalg.norm(means, axis=1, keepdims=True)))

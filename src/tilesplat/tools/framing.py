@@ -16,6 +16,7 @@ from tilesplat.tools import survey
 _OBJECT_FOV, _PLACE_FOV = 40.0, 50.0
 _ELEVATION = math.radians(20)
 _TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 120, -120, 150, -150, 180])
+_FIRST_SIDE_BIAS = 1.15
 _Z = np.array([0.0, 0.0, 1.0])
 
 
@@ -122,16 +123,22 @@ def _depth_ahead(offsets: Array, forward: Array) -> float:
 
 
 def _outside(body: survey.Sample, aspect: float, fov: float) -> tuple[Array, Array]:
-    """An eye and a target from which an object fits the image, and nearly so all around."""
+    """An eye and a target from which an object fits the image, and nearly so all around.
+
+    It is seen from the first turn, unless a quarter turn shows a clearly larger or brighter side.
+    """
     target = np.quantile(body.points, [0.002, 0.998], axis=0).mean(axis=0)
+    turns = np.radians(range(0, 360, 45))
+    seen = [
+        (body.points - target) @ look_at_pose(_backward(t), (0, 0, 0), _Z)[:3, :3].T for t in turns
+    ]
+    shown = np.array([survey.light_shown(body, points) for points in seen[::2]])
+    front = 2 * int((shown * (_FIRST_SIDE_BIAS, 1, 1, 1)).argmax())
     tangents = math.tan(math.radians(fov) / 2) * np.array([aspect, 1])
     margins = 2 * np.minimum(body.sizes, np.quantile(body.sizes, 0.9))[:, None]
-    distance = 0.0
-    for turn in _TURNS:
-        seen = (body.points - target) @ look_at_pose(_backward(turn), (0, 0, 0), _Z)[:3, :3].T
-        fitting = ((np.abs(seen[:, :2]) + margins) / tangents).max(axis=1) - seen[:, 2]
-        distance = max(distance, float(np.quantile(fitting, 0.97 if turn else 0.998)))
-    return target + _backward(0) * (1.06 * distance or 1.0), target
+    fitting = [((np.abs(p[:, :2]) + margins) / tangents).max(axis=1) - p[:, 2] for p in seen]
+    distance = max(np.quantile(fitting[front], 0.998), np.quantile(fitting, 0.97, axis=1).max())
+    return target + _backward(turns[front]) * (1.06 * distance or 1.0), target
 
 
 def _inside(points: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import numpy as np
 from tilesplat.core.arrays import Array
 from tilesplat.core.axes import DEFAULT_UP
 from tilesplat.core.camera import look_at_pose
-from tilesplat.core.scene import Scene
+from tilesplat.core.scene import SH_C0, Scene
 
 USUAL_UP = np.array(DEFAULT_UP)
 _SAMPLE = 40_000
@@ -26,6 +26,7 @@ _THIN, _THICK = 0.02, 0.3  # layers
 class Sample(NamedTuple):
     points: Array  # [N, 3]
     sizes: Array  # [N]
+    brightness: Array  # [N], from 0 to 1
 
 
 def sample_of(scenes: Sequence[Scene]) -> Sample:
@@ -38,9 +39,10 @@ def sample_of(scenes: Sequence[Scene]) -> Sample:
     points, sizes = (means - centre) / radius, np.abs(scales).max(axis=1) / radius
     kept = (np.abs(points).max(axis=1) < _OUTLIER) & np.isfinite(sizes) & np.isfinite(opacities)
     if not kept.any():
-        return Sample(np.zeros((1, 3)), np.ones(1))
+        return Sample(np.zeros((1, 3)), np.ones(1), np.ones(1))
     kept &= opacities >= min(0.1, np.median(opacities[kept]))
-    return Sample(points[kept], sizes[kept])
+    colors = np.concatenate([scene.sh[::step, 0] for scene in scenes])[kept] * SH_C0 + 0.5
+    return Sample(points[kept], sizes[kept], np.nan_to_num(colors).clip(0, 1).mean(axis=1))
 
 
 def ground_normal(points: Array) -> Array:
@@ -94,15 +96,26 @@ def body_of_object(sample: Sample) -> Sample:
     distances = np.linalg.norm(sample.points, axis=1)
     near = distances <= 2 * np.quantile(distances, 0.75, method="higher")
     kept = near | (_crowding(sample.points, 0.3) > max(20, len(distances) / 400))
-    return Sample(sample.points[kept], sample.sizes[kept])
+    return Sample._make(field[kept] for field in sample)
+
+
+def light_shown(body: Sample, seen: Array) -> float:
+    """Area times brightness of the side that faces a camera. `seen` is the points in its axes."""
+    order = seen[:, 2].argsort()
+    _, frontmost = np.unique(_cells(seen[order] * (1, 1, 0), 0.08), return_index=True)
+    return float(body.brightness[order[frontmost]].sum())
 
 
 def _crowding(points: Array, cell: float) -> Array:
     """[N]: how many points share each one's cell of a grid."""
-    side = int(4 * _OUTLIER / cell) + 1
-    cells = ((points + 2 * _OUTLIER) / cell).astype(np.int64) @ (side**2, side, 1)
+    cells = _cells(points, cell)
     _, cell_of_point, counts = np.unique(cells, return_inverse=True, return_counts=True)
     return counts[cell_of_point]
+
+
+def _cells(points: Array, cell: float) -> Array:
+    side = int(8 * _OUTLIER / cell) + 1
+    return ((points + 4 * _OUTLIER) / cell).astype(np.int64) @ (side**2, side, 1)
 
 
 def _has_plane(points: Array, normal: Array) -> bool:
