@@ -114,7 +114,10 @@ class Renderer:
         """
         settings = self._settings(outputs, options, dtype)
         single = isinstance(camera, Camera)
-        shots = list(self._shots((camera,) if single else camera, background, mesh, poses))
+        if isinstance(camera, Camera) and background is mesh is poses is None:
+            shots = [Shot(camera, self._near_of(camera), BLACK, None, None)]  # Nothing to check.
+        else:
+            shots = list(self._shots((camera,) if single else camera, background, mesh, poses))
         with self._lock:
             frames = self._open().render(shots, settings)
         return frames[0] if single else frames
@@ -159,6 +162,9 @@ class Renderer:
             raise InputError("the scene has no features: make it with Scene(..., features=...)")
         return settings
 
+    def _near_of(self, camera: Camera) -> float:
+        return self.near if camera.near is None else camera.near
+
     def _shots(
         self, cameras: Any, background: object, mesh: Meshes, poses: ArrayLike | None
     ) -> Iterator[Shot]:
@@ -173,8 +179,7 @@ class Renderer:
             buffer: Any = mesh if meshes is None else next(meshes, meshes)
             if buffer is not None or isinstance(behind, np.ndarray):
                 _check_images(camera, behind, buffer)
-            near = self.near if camera.near is None else camera.near
-            yield Shot(camera, near, behind, buffer, matrices)
+            yield Shot(camera, self._near_of(camera), behind, buffer, matrices)
         if meshes is not None and next(meshes, meshes) is not meshes:
             raise InputError("there are more mesh buffers than cameras")
 

@@ -37,7 +37,7 @@ class Block:
         replies = [None] * 32
         while True:
             requests = []
-            for self.thread, lane in enumerate(lanes, first):  # noqa: B020
+            for self.thread, lane in enumerate(lanes, first):
                 requests.append(lane.switch(replies[self.thread - first]))
             if not any(requests):
                 return False

@@ -58,7 +58,7 @@ def _link(kernel):
 
 
 class EmulatedGpu:
-    index, name = 0, "emulator"
+    index, name, architecture = 0, "emulator", 75
 
     def __init__(self, total_bytes=1 << 32):
         self.total_bytes, self.heap = total_bytes, Heap()

@@ -137,13 +137,23 @@ def _matrices(transposed):
     return collective(load)
 
 
-@collective
-def multiply_matrices(lanes):
+def _product(lanes):
+    """[32, 4]: each lane's values of A·B."""
     words = np.array([lane[:6] for lane in lanes], np.int32).T.copy()
     a0, a1, a2, a3, b0, b1 = words.view(np.float16).reshape(6, 8, 8).astype(np.float64)
     product = np.block([[a0, a2], [a1, a3]]) @ np.vstack([b0.T, b1.T])
-    own = [product[_ROW + row, _COLUMN + column] for row in (0, 8) for column in (0, 1)]
-    return [tuple(lane) for lane in f32(np.transpose(own) + [lane[6:] for lane in lanes])]
+    return np.stack([product[_ROW + row, _COLUMN + k] for row in (0, 8) for k in (0, 1)], axis=1)
+
+
+@collective
+def multiply_matrices(lanes):
+    return [tuple(lane) for lane in f32(_product(lanes) + [lane[6:] for lane in lanes])]
+
+
+@collective
+def multiply_matrices_halves(lanes):
+    with np.errstate(over="ignore"):
+        return [tuple(lane) for lane in np.float16(_product(lanes)).view(np.int32).tolist()]
 
 
 def _bits(flags):
@@ -163,7 +173,7 @@ shared_floats = _vector_access(1, "floats", is_shared=True)
 shared_shorts = (lambda address: int(_shorts()[address // 2]), _store_short)
 as_ints, as_floats = _cast("ints"), _cast("floats")
 load_matrices, load_matrices_transposed = _matrices(False), _matrices(True)
-fence = finish_copies = await_previous_stage = _nothing
+fence = await_previous_stage = _nothing
 atomic_add, divide, sqrt, exp2, log2 = fetch_add, np.divide, np.sqrt, np.exp2, np.log2
 
 sync_block = collective(BARRIER)
@@ -174,6 +184,7 @@ add_from_below = collective(
     lambda lanes: [narrow(v + (lanes[i - n][0] if i >= n else 0)) for i, (v, n) in enumerate(lanes)]
 )
 ballot = collective(lambda lanes: [_bits(flag for (flag,) in lanes)] * 32)
+any_lane = collective(lambda lanes: [int(any(flag for (flag,) in lanes))] * 32)
 match = collective(lambda lanes: [_bits(other == own for other in lanes) for own in lanes])
 warp_sum = collective(lambda lanes: [narrow(sum(value for (value,) in lanes))] * 32)
 warp_max = collective(lambda lanes: [max(lanes)[0]] * 32)
@@ -186,7 +197,6 @@ ONE_LINERS = {
     "load_address": lambda pointer: pointer[0] & _UNSIGNED | pointer[1] << 32,
     "fetch_add_shared": lambda address, value: fetch_add(_shared(address, "ints"), value),
     "tally_shared": lambda address: fetch_add(_shared(address, "ints"), 1),
-    "copy4_to_shared": lambda address, source: store4_shared(address, *load4(source)),
     "sign_bit": lambda value: int(value < 0),
     "shift_left": lambda value, shift: narrow(value << min(shift, 32)),
     "shift_right": lambda value, shift: value >> shift,
@@ -207,5 +217,6 @@ ONE_LINERS = {
     "nearest": lambda value: _to_int(value, round),
     "saturate": lambda value: min(value, f32(1)) if value > 0 else f32(0),
     "unpack": lambda word: tuple(map(f32, _halves(word))),
+    "exp2_halves": lambda word: pack(*(2.0 ** min(each, 99) for each in _halves(word))),
     "multiply2": lambda a, b: multiply_add2(a, b, 0),
 }

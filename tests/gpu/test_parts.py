@@ -16,14 +16,13 @@ from tilesplat.cuda import backend, lane, program, workspace
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    shapes = {tile: shape._replace(chunk=32) for tile, shape in program.BLEND_SHAPES.items()}
-    monkeypatch.setattr(program, "BLEND_SHAPES", shapes)
+    monkeypatch.setattr(program, "_CHUNK", 32)
 
 
-@pytest.mark.parametrize("tile", program.BLEND_SHAPES)
+@pytest.mark.parametrize("tile", program.TILES_BY_PIXELS)
 @pytest.mark.parametrize("most_parts", [1, 64])
 def test_chunks_and_parts(gpu_device, short_chunks, monkeypatch, tile, most_parts):
-    monkeypatch.setattr(backend, "choose_tile", lambda *_: tile)
+    monkeypatch.setattr(backend, "choose_sizes", lambda *_: program.Sizes(tile, 11))
     monkeypatch.setattr(program, "_MOST_PARTS", most_parts)
     scene, camera = random_scene(120, degree=0, size=0.2), small_camera(35, 18)
     frame = Renderer(scene, gpu_device).render(camera, "depth", background=(1, 0.5, 0))

@@ -10,16 +10,19 @@ from tilesplat.core.options import resolve
 from tilesplat.cuda import driver
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.encoding import Encoding
-from tilesplat.cuda.kernels.sort_run import RUN
 from tilesplat.cuda.memory import Buffer, Stream
 from tilesplat.cuda.prepared import bind
-from tilesplat.cuda.program import build_program
+from tilesplat.cuda.program import Scenery, Sizes, build_program
+
+RUN = 2048
 
 
-def sort_lists(lists, users, spare_room=0):
+def sort_lists(lists, users, spare_room, run_bits):
     """Lists of depths, one for each bin of a row. Returns each one's slots, sorted."""
     gpu = driver.open_gpu(0)
-    program = build_program(Encoding((), 0), resolve(Metadata()), "pinhole", "color", False, (4, 8))
+    program = build_program(
+        Encoding((), 0), resolve(Metadata()), Scenery(), Sizes((4, 8), run_bits)
+    )
     plan, sort = (kernel for kernel in program.kernels if kernel.name in ("plan", "sort"))
     lengths = np.array([len(each) for each in lists])
     room = int((lengths + spare_room).sum())
@@ -65,14 +68,15 @@ def test_lists_are_sorted_with_ties_in_the_users_order(gpu_device, kind):
 
 
 @pytest.mark.parametrize("kind", DEPTHS)
-def test_very_long_lists(cuda, kind):
+@pytest.mark.parametrize("run_bits", [11, 12, 13])
+def test_very_long_lists(cuda, kind, run_bits):
     rng = np.random.default_rng(2)
-    lengths = [RUN - 1, RUN, RUN + 1, 2 * RUN, 3 * RUN, 5 * RUN + 1, 300_000, 17]
+    lengths = [RUN - 1, RUN, RUN + 1, 2 * RUN, 3 * RUN, 4 * RUN, 5 * RUN + 1, 300_000, 17]
     for spare_room in (0, 5 * RUN):
-        check_sorted(rng, [DEPTHS[kind](rng, length) for length in lengths], spare_room)
+        check_sorted(rng, [DEPTHS[kind](rng, length) for length in lengths], spare_room, run_bits)
 
 
-def check_sorted(rng, lists, spare_room):
+def check_sorted(rng, lists, spare_room, run_bits=11):
     users = rng.permutation(max(map(len, lists)))
-    for depths, slots in zip(lists, sort_lists(lists, users, spare_room), strict=True):
+    for depths, slots in zip(lists, sort_lists(lists, users, spare_room, run_bits), strict=True):
         np.testing.assert_array_equal(slots, np.lexsort((users[: len(depths)], np.float32(depths))))

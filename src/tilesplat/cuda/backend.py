@@ -14,7 +14,7 @@ from tilesplat.cuda.driver import Gpu
 from tilesplat.cuda.lane import Lane
 from tilesplat.cuda.memory import Pool, Stream
 from tilesplat.cuda.prepared import PreparedScenes
-from tilesplat.cuda.program import Program, build_program, choose_tile
+from tilesplat.cuda.program import Program, Scenery, build_program, choose_sizes
 
 # Frames of a batch in flight at once. One's short stages fill the gaps in another's.
 _MOST_LANES = 3
@@ -34,7 +34,7 @@ class CudaBackend:
             self._scenes = PreparedScenes(gpu, scenes, preset)
             self._lanes = [Lane(self._scenes, *self._pools)]
         self.dropped, self.scene_bytes = self._scenes.dropped, self._scenes.size
-        self._build = lru_cache(maxsize=None)(partial(build_program, self._scenes.encoding))
+        self._program_for = lru_cache(256)(partial(_program_for, self._scenes, gpu.architecture))
 
     def __del__(self) -> None:
         for pool in self._pools:  # Frames that live on keep the pools, but not what is idle.
@@ -106,10 +106,22 @@ class CudaBackend:
 
     def _program(self, shot: Shot, settings: Settings) -> Program:
         camera = shot.camera
-        return self._build(
-            settings,
-            camera.lens.model,
-            _BACKGROUNDS.get(type(shot.background), "image"),
-            shot.mesh is not None,
-            choose_tile(camera.width * camera.height, self._scenes.count),
+        pixels = camera.width * camera.height
+        background = _BACKGROUNDS.get(type(shot.background), "image")
+        return self._program_for(
+            settings, camera.lens.model, background, shot.mesh is not None, pixels
         )
+
+
+def _program_for(
+    scenes: PreparedScenes,
+    architecture: int,
+    settings: Settings,
+    lens: str,
+    background: str,
+    mesh: bool,
+    pixels: int,
+) -> Program:
+    scenery = Scenery(lens, background, mesh)
+    sizes = choose_sizes(pixels, scenes.count, architecture)
+    return build_program(scenes.encoding, settings, scenery, sizes)

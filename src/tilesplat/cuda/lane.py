@@ -27,7 +27,7 @@ Window = tuple[int, int, int, int]  # the first column and row of bins, and how 
 
 MOST_PAIRS = 1 << 26  # A window with more is halved, so that its keys stay near a gigabyte.
 
-_HEAD = Struct("Q9i5f")  # from RGBA_OUT to PERIOD
+_HEAD = Struct("Q8i5fi")  # from RGBA_OUT to PIXEL_BYTES
 _ADDRESS = Struct("Q")
 _SKY = Struct("2i9f")
 _VIEW = Struct(f"{VIEW_LENGTH}f")
@@ -110,10 +110,10 @@ class Lane:
             rows,
             width,
             height,
-            4 * _DTYPES[self._settings.dtype].itemsize,
-            *(background if type(background) is tuple else BLACK),
             self._settings.transmittance_cutoff,
             math.tau * camera.intrinsics[0],
+            *(background if type(background) is tuple else BLACK),
+            4 * _DTYPES[self._settings.dtype].itemsize,
         )
         self.workspace.graph(self._program).start()
 

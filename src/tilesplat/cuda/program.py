@@ -1,35 +1,38 @@
-"""Chooses the kernels for a frame, and the size of its tiles."""
+"""Chooses the kernels for a frame, and the sizes of their work."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from tilesplat.core.lens import WIDE_MODELS
 from tilesplat.core.options import Settings
-from tilesplat.cuda.kernels import blend, cull, fill, plan, project, sort, sort_run
-from tilesplat.cuda.kernels.blend_variant import BlendVariant
+from tilesplat.cuda.kernels import blend, cull, fill, plan, project, sort
+from tilesplat.cuda.kernels.blend_variant import TILES, BlendVariant
 from tilesplat.cuda.kernels.encoding import Encoding
+from tilesplat.cuda.kernels.sort_run import SortVariant
 from tilesplat.cuda.toolchain.kernel import Kernel
 
-Tile = tuple[int, int]
+TILES_BY_PIXELS = {(4, 4): 700_000, (4, 8): 4_500_000, (8, 8): 1 << 62}  # the most for each
 
 _EXACT_OUTPUTS = {"median_depth", "normals", "index", "contributors", "features"}
 _EXACT_TILE = (4, 8)  # one pixel a lane
 _LEAST_TENSOR_FILTER = 0.1  # A sharper splat's quadratic is too steep for float16 pairs.
 _MOST_PARTS = 1024  # About twice the blocks of `blend` that a large GPU runs at once.
+_BLEND_THREADS = 256
+_CHUNK = 1024  # Smaller where entries are larger, so that four blocks still share an H100's SM.
 
 
-class BlendShape(NamedTuple):
-    threads: int
-    blocks_per_sm: int
-    chunk: int
+class Sizes(NamedTuple):
+    tile: tuple[int, int]
+    run_bits: int
 
 
-BLEND_SHAPES = {
-    (4, 4): BlendShape(256, 4, 1024),
-    (4, 8): BlendShape(256, 4, 1024),
-    (8, 4): BlendShape(256, 4, 1024),
-    (8, 8): BlendShape(256, 3, 1024),
-}
+class Scenery(NamedTuple):
+    """What a shot brings that changes the kernels."""
+
+    lens: str = "pinhole"
+    background: str = "color"
+    mesh: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,73 +42,98 @@ class Program:
     kernels: tuple[Kernel, ...]
     blend: BlendVariant
     bin_size: tuple[int, int]
+    run: int
     most_parts: int  # 0 if lists must be blended whole
     timed: bool
 
 
-def choose_tile(pixels: int, splats: int) -> Tile:
-    """Small tiles waste fewer evaluations on small splats, and large ones make fewer pairs."""
-    if pixels < 600_000:
-        return 4, 4
-    return (4, 8) if pixels < 4_000_000 else (8, 8)
+_one_of_each = cache(Program)  # Settings that need the same kernels share a graph.
+
+
+def choose_sizes(pixels: int, splats: int, architecture: int) -> Sizes:
+    """From the frame and the scene alone, so that no image depends on the one before it.
+
+    Small tiles waste fewer evaluations on small splats, and large ones make fewer pairs. Long runs
+    spare a few long lists their merges, and short runs keep many short lists in flight.
+    """
+    tile = next(tile for tile, most in TILES_BY_PIXELS.items() if pixels <= most)
+    bins = pixels // (TILES * tile[0] * tile[1])
+    if splats < 200_000 or bins > 1200:
+        return Sizes(tile, 11)
+    return Sizes(tile, 13 if bins <= 600 and architecture >= 80 else 12)  # sm_75 has 64 KB.
 
 
 def build_program(
-    encoding: Encoding, settings: Settings, lens: str, background: str, mesh: bool, tile: Tile
+    encoding: Encoding, settings: Settings, scenery: Scenery, sizes: Sizes
 ) -> Program:
-    outputs = settings.outputs
-    wide, wraps = lens in WIDE_MODELS, lens == "equirectangular"
-    by_distance = settings.sort == "distance" and not wide
+    blending = _blend_variant(encoding, settings, scenery, sizes.tile)
+    projection = _project_variant(encoding, settings, scenery.lens, blending.details)
+    sorting = SortVariant(sizes.run_bits)
+    project_blocks, sort_blocks = 4 if encoding.fields else 2, 1280 // sorting.threads
+    kernels = [
+        Kernel(cull.begin, None, cull.THREADS),
+        Kernel(cull.cull, cull.CullVariant(scenery.lens, projection.wide), cull.THREADS),
+        Kernel(project.project, projection, project.THREADS, project_blocks, project.SHARED_WORDS),
+        Kernel(plan.plan, sorting, plan.THREADS, 1, plan.SHARED_WORDS),
+        Kernel(fill.fill, fill.FillVariant(blending.wraps), fill.THREADS, 8),
+        Kernel(sort.sort, sorting, sorting.threads, sort_blocks, sorting.shared_words),
+        Kernel(blend.blend, blending, blending.threads, 4 - blending.exact, blending.shared_words),
+    ]
+    if settings.outputs & {"visible", "stats"}:
+        kernels.append(Kernel(project.mark_visible, None, project.THREADS))
+    return _one_of_each(
+        tuple(kernels),
+        blending,
+        (blending.bin_width, blending.bin_height),
+        sorting.run,
+        0 if blending.exact else _MOST_PARTS,
+        "stats" in settings.outputs,
+    )
+
+
+def _sorts_by_other_than_depth(settings: Settings, lens: str) -> bool:
+    return settings.sort == "distance" and lens not in WIDE_MODELS
+
+
+def _project_variant(
+    encoding: Encoding, settings: Settings, lens: str, details: bool
+) -> project.ProjectVariant:
+    return project.ProjectVariant(
+        field_bits=encoding.field_bits,
+        sh_degree=min(encoding.sh_degree, settings.max_sh_degree),
+        lens=lens,
+        wide=lens in WIDE_MODELS,
+        antialiased=settings.antialiased,
+        sort_by_distance=_sorts_by_other_than_depth(settings, lens),
+        convert_to=None if settings.blend_space == settings.color_space else settings.blend_space,
+        details=details,
+        normals="normals" in settings.outputs,
+    )
+
+
+def _blend_variant(
+    encoding: Encoding, settings: Settings, scenery: Scenery, tile: tuple[int, int]
+) -> BlendVariant:
+    outputs, wraps = settings.outputs, scenery.lens == "equirectangular"
     exact = bool(
         outputs & _EXACT_OUTPUTS
-        or mesh
+        or scenery.mesh
         or wraps
         or not encoding.fields
         or settings.filter_size < _LEAST_TENSOR_FILTER
     )
-    details = exact or (by_distance and "depth" in outputs)
-    projection = project.ProjectVariant(
-        field_bits=encoding.field_bits,
-        sh_degree=min(encoding.sh_degree, settings.max_sh_degree),
-        lens=lens,
-        wide=wide,
-        antialiased=settings.antialiased,
-        sort_by_distance=by_distance,
-        convert_to=None if settings.blend_space == settings.color_space else settings.blend_space,
-        details=details,
-        normals="normals" in outputs,
-    )
-    tile = _EXACT_TILE if exact else tile
-    threads, blocks_per_sm, chunk = BLEND_SHAPES[tile]
-    blending = BlendVariant(
+    depth = "depth" in outputs
+    tile_width, tile_height = _EXACT_TILE if exact else tile
+    return BlendVariant(
         wraps=wraps,
-        tile_width=tile[0],
-        tile_height=tile[1],
-        threads=threads,
-        chunk=min(chunk, 512 if exact else 768 if "depth" in outputs else chunk),
+        tile_width=tile_width,
+        tile_height=tile_height,
+        threads=_BLEND_THREADS,
+        chunk=min(_CHUNK, 512 if exact else 704 if depth else _CHUNK),
         exact=exact,
         outputs=tuple(sorted(outputs - {"visible", "stats"})),
-        background=background,
-        mesh=mesh,
+        background=scenery.background,
+        mesh=scenery.mesh,
         linear=settings.blend_space == "linear",
-        details=details,
+        details=exact or (depth and _sorts_by_other_than_depth(settings, scenery.lens)),
     )
-    kernels = [
-        Kernel(cull.begin, None, cull.THREADS),
-        Kernel(cull.cull, cull.CullVariant(lens, wide), cull.THREADS),
-        Kernel(
-            project.project,
-            projection,
-            project.THREADS,
-            4 if encoding.fields else 2,
-            project.SHARED_WORDS,
-        ),
-        Kernel(plan.plan, None, plan.THREADS, 1, plan.SHARED_WORDS),
-        Kernel(fill.fill, fill.FillVariant(wraps), fill.THREADS, 10),
-        Kernel(sort.sort, None, sort_run.THREADS, 1536 // sort_run.THREADS, sort.SHARED_WORDS),
-        Kernel(blend.blend, blending, threads, blocks_per_sm, blending.shared_words),
-    ]
-    if outputs & {"visible", "stats"}:
-        kernels.append(Kernel(project.mark_visible, None, project.THREADS))
-    bin_size, most_parts = (blending.bin_width, blending.bin_height), 0 if exact else _MOST_PARTS
-    return Program(tuple(kernels), blending, bin_size, most_parts, "stats" in outputs)

@@ -2,10 +2,10 @@
 
 from tilesplat.cuda.driver import Gpu, Graph
 from tilesplat.cuda.kernels import layout as at
+from tilesplat.cuda.kernels.blend_tensor import monomial_table
 from tilesplat.cuda.memory import Buffer, Stream
 from tilesplat.cuda.prepared import PreparedScenes, bind
 from tilesplat.cuda.program import Program
-from tilesplat.cuda.kernels.sort_run import RUN
 
 _LEAST_PAIRS = 1 << 16
 _GROWTH = 1.25
@@ -75,7 +75,7 @@ class Workspace:
             extents=2 * scenes.slots,
             busiest_first=at.MAX_BINS,
             fill_extras=2 * (pairs // at.FILL_PART),
-            sort_extras=pairs // RUN,
+            sort_extras=pairs // program.run,
             blend_extras=program.most_parts,
             keys=2 * pairs,
             spare_keys=2 * pairs,
@@ -93,7 +93,12 @@ class Workspace:
             "chunk": program.blend.chunk,
             "most_parts": program.most_parts,
         }
-        values = scenes.buffers | self.buffers | numbers
+        monomials = f"monomials {program.bin_size}"
+        if monomials not in self.buffers:
+            table = monomial_table(program.blend)
+            self._require(**{monomials: table.nbytes // 4})
+            self.buffers[monomials].upload(table, self.stream)
+        values = scenes.buffers | self.buffers | numbers | {"monomials": self.buffers[monomials]}
         launches = [bind(kernel, blocks[kernel.name], values) for kernel in program.kernels]
         return gpu.record(launches, self.stream.handle, program.timed)
 

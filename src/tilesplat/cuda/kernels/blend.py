@@ -37,11 +37,13 @@ from tilesplat.cuda.toolchain.primitives import Floats, Halves, Ints, shared, sh
 from tilesplat.maths.scalar import f32, i32
 from tilesplat.maths.view import LOG_CUTOFF
 
-Sources = tuple[Floats, Floats, Ints, Floats, int]  # records, details, users, features, channels
+Sources = tuple[Floats, Floats, Ints, Floats, int, Ints]  # as in `blend`, from `records` on
 # The bin's first pixel, the layer for its pixels, and whether they are final when this block ends.
 Target = tuple[int, int, Floats, bool]
 # How many entries it has, whether it is its part's first and last, and its greatest depth.
 Chunk = tuple[int, bool, bool, float]
+
+_JOINED_AT_ONCE = 6  # layers whose loads are in flight together
 
 V = variant(BlendVariant)
 
@@ -59,6 +61,7 @@ def blend(
     users: Ints,
     features: Floats,
     feature_count: int,
+    monomials: Ints,
     layers: Floats,
 ) -> None:
     """`layers` has one for each block, and then those that `plan` gave out."""
@@ -70,7 +73,7 @@ def blend(
             blend_tensor.stage_blank(4 * V.chunk)
     gpu.sync_block()
     gpu.await_previous_stage()
-    sources = (records, details, users, features, feature_count)
+    sources = (records, details, users, features, feature_count, monomials)
     turn = V.item
     while True:
         if first_to_arrive(V.arrivals, threads=V.threads):
@@ -131,7 +134,7 @@ def _blend_part(frame: Ints, sources: Sources, keys: Ints, length: int, target: 
         if chunk[2]:
             return
         gpu.sync_block()
-        if gpu.ballot(i32(shared_floats[V.light + lane] >= 0.0)) == 0:
+        if not gpu.any_lane(i32(shared_floats[V.light + lane] >= 0.0)):
             return
         first += V.chunk
 
@@ -142,43 +145,30 @@ def _stage_chunk(
     thread, count = gpu.thread_index(), chunk[0]
     if thread == 0:
         shared[V.next_tile] = V.threads // at.WARP
-    _fetch_records(sources[0], keys, count)
+    upcoming = gpu.load2(keys + 2 * thread) if thread < count else (0, 0)
     for entry in range(thread, (count + at.WARP - 1) & -at.WARP, V.threads):
-        mask = 0
+        key, mask = upcoming, 0
+        if entry + V.threads < count:
+            upcoming = gpu.load2(keys + 2 * entry + 2 * V.threads)
         if entry < count:
-            mask = _stage_entry(
-                frame, 4 * entry, sources, keys + 2 * entry, chunk[3], target, shift
-            )
+            mask = _stage_entry(frame, 4 * entry, sources, key, chunk[3], target, shift)
         shared[V.masks + gpu.lane_index() * MASK_STRIDE + (entry >> 5)] = transpose_bits(mask)
-
-
-def _fetch_records(records: Floats, keys: Ints, count: int) -> None:
-    """Copies this thread's records to their entries, with all the loads in flight at once."""
-    thread = gpu.thread_index()
-    keys += 2 * thread
-    slots = tuple(keys[2 * k] if thread < count - k else 0 for k in range(0, V.chunk, V.threads))
-    for k in unrolled(range(0, V.chunk, V.threads)):
-        if thread < count - k:
-            record = records + at.RECORD_WORDS * slots[k // V.threads]
-            gpu.copy4_to_shared(4 * (thread + k), record)
-            gpu.copy4_to_shared(4 * (thread + k) + V.plane, record + 4)
-    gpu.finish_copies()
 
 
 def _stage_entry(
     frame: Ints,
     entry: int,
     sources: Sources,
-    key: Ints,
+    key: tuple[int, int],
     most_depth: float,
     target: Target,
     shift: float,
 ) -> int:
-    """Turns a record into what the blender reads. Returns the tiles that it touches."""
-    _, details, users, _, _ = sources
-    slot, sort_depth = key[0], key[1]
-    x, y, a, b = gpu.load4f_shared(entry)
-    c, reach_squared, red_green, blue = gpu.load4f_shared(entry + V.plane)
+    """Puts a record in the form that the blender reads. Returns the tiles that it touches."""
+    records, details, users = sources[:3]
+    slot, sort_depth = key
+    x, y, a, b = gpu.load4f(records + at.RECORD_WORDS * slot)
+    c, reach_squared, red, green_blue = gpu.load4f(records + at.RECORD_WORDS * slot + 4)
     left, top = nearest_copy(frame, f32(target[0]) + 0.5 - x), f32(target[1]) + 0.5 - y
     detail = details + at.DETAIL_WORDS * slot
     if V.exact:
@@ -191,7 +181,7 @@ def _stage_entry(
             top + V.bin_height / 2,
             (a, b, c),
             reach_squared + shift,
-            (gpu.as_int(red_green), gpu.as_int(blue)),
+            (gpu.as_int(red), gpu.as_int(green_blue)),
             (detail[3] if V.details else gpu.as_float(sort_depth)) / most_depth,
         )
     return tiles_touched(frame, left, top, (a, b, c), math.sqrt(reach_squared))
@@ -200,16 +190,18 @@ def _stage_entry(
 def _blend_tiles(frame: Ints, sources: Sources, chunk: Chunk, target: Target, gain: Halves) -> None:
     lane, tile = gpu.lane_index(), warp_index()
     hits = 4 * (V.hit_lists + tile * V.hit_list_words)
+    least_light = gpu.as_float(frame[at.MIN_TRANSMITTANCE])
     while tile < TILES:
         upcoming = gpu.count_up_shared(V.next_tile, 2 * TILES) if lane == 0 else 0
         most = shared_floats[V.light + tile]
         if most >= 0.0:
-            count = list_hits(V.masks + tile * MASK_STRIDE, chunk[0], hits)
             if V.exact:
+                count = list_hits(V.masks + tile * MASK_STRIDE, chunk[0], hits)
                 pixels = _exact_tile(frame, sources, hits, count, tile, chunk, target)
             else:
-                limit = gpu.as_float(frame[at.MIN_TRANSMITTANCE]) / most
-                blend_tensor.blend_tile(hits, count, tile, limit, gain)
+                monomials = blend_tensor.load_monomials(sources[5], tile)
+                count = list_hits(V.masks + tile * MASK_STRIDE, chunk[0], hits)
+                blend_tensor.blend_tile(hits, count, monomials, least_light / most, gain)
                 pixels = tuple(
                     blend_tensor.blended_pixel(
                         hits,
@@ -274,9 +266,9 @@ def _put_tile(
 
 
 def _is_last(bin: Ints, parts: int) -> bool:
-    gpu.fence()
     gpu.sync_block()
     if gpu.thread_index() == 0:
+        gpu.fence()
         shared[V.parts_done] = gpu.fetch_add(bin + at.PARTS_DONE, 1)
         gpu.fence()
     gpu.sync_block()
@@ -290,6 +282,14 @@ def _join_parts(frame: Ints, left: int, top: int, layers: Floats, parts: int) ->
         index = pixel_index(frame, left + x, top + y)
         if index >= 0:
             pixel = CLEAR
-            for part in range(parts):
-                pixel = over(pixel, load_pixel(layers + part * V.layer_words, number))
+            for first in range(0, parts, _JOINED_AT_ONCE):
+                behind = tuple(
+                    load_pixel(layers + min(first + k, parts - 1) * V.layer_words, number)
+                    for k in range(_JOINED_AT_ONCE)
+                )
+                for k in unrolled(range(_JOINED_AT_ONCE)):
+                    if first + k < parts:
+                        pixel = over(pixel, behind[k])
+                if pixel[LIGHT] <= gpu.as_float(frame[at.MIN_TRANSMITTANCE]):
+                    break
             write_pixel(frame, index, pixel)

@@ -73,7 +73,7 @@ def blend_pixel(frame: Ints, hits: int, count: int, probe: Probe, pixel: Pixel) 
             median = splat_depth if (median == 0.0) & (abs(light) <= 0.5) else median
             chosen, most = user if weight > most else chosen, max(weight, most)
             blended += 1.0 if weight > 0.0 else 0.0
-        if gpu.ballot(i32(light > 0.0)) == 0:
+        if not gpu.any_lane(i32(light > 0.0)):
             break
     return red, green, blue, light, depth, nx, ny, nz, median, most, chosen, blended
 

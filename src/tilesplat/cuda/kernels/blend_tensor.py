@@ -3,26 +3,33 @@
 Two matrix products do most of the work for each group of 16 pixels:
 
 1. log₂(alpha) is a quadratic in the pixel's (x, y), so it is [pixels × monomials] times
-   [monomials × splats]. Each coefficient is the sum of two float16, which keeps 22 bits.
+   [monomials × splats]. Each coefficient is the sum of two float16, which keeps 22 bits
+   through the cancellation. Only the result is rounded to float16.
 2. The colour is [pixels × splats] of weights times [splats × channels], summed in float32. One
    channel is −1, so it keeps the transmittance, and rounding in the weights does not build up.
 
 Between them, lane l holds pixels l // 4 and l // 4 + 8 of the group, for two of eight streams. A
 stream is four consecutive splats. Each is blended alone in packed float16, and then dimmed by the
 streams in front of it.
+
+An entry's first plane is the coefficients of (x², y²), what rounding left of those, and then
+(1, y) and (x, xy). Its second is (red, −1), (green, blue) and what was left of those two.
+Depth needs two more channels, so it brings a third plane that has all six.
 """
 
 from typing import Any
 
 import numpy as np
 
-from tilesplat.cuda.kernels.blend_variant import BlendVariant
-from tilesplat.cuda.kernels.pixels import DEPTH, Pixel, load_pixel, over, position_in_bin
+from tilesplat.core.arrays import Array
+from tilesplat.cuda.kernels.blend_variant import TILES, BlendVariant
+from tilesplat.cuda.kernels.layout import TILE_COLUMNS, WARP
+from tilesplat.cuda.kernels.pixels import DEPTH, Pixel, load_pixel, over
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant
-from tilesplat.cuda.toolchain.primitives import Floats, Halves, shared_shorts
+from tilesplat.cuda.toolchain.primitives import Floats, Halves, Ints, shared_shorts
 from tilesplat.maths.footprint import MAX_ALPHA, Shape
-from tilesplat.maths.scalar import f32, i32
+from tilesplat.maths.scalar import i32
 
 Fragment = tuple[Halves, Halves, Halves, Halves]
 Sums = tuple[float, ...]  # two channels of the upper pixel, then of the lower, for each group
@@ -41,6 +48,25 @@ _LEAST_NORMAL = -14.0
 _DEPTH_RANGE = 32768.0
 
 V = variant(BlendVariant)
+
+
+def monomial_table(blend: BlendVariant) -> Array:
+    """On the host: the first matrix of each tile and group, as its lanes hold it.
+
+    The coordinates are whole numbers from the bin's middle, so every monomial is exact.
+    """
+    tile, pixel = np.divmod(np.arange(TILES * blend.tile_pixels), blend.tile_pixels)
+    x = tile % TILE_COLUMNS * blend.tile_width + pixel % blend.tile_width - blend.bin_width // 2
+    y = tile // TILE_COLUMNS * blend.tile_height + pixel // blend.tile_width - blend.bin_height // 2
+    squares, others, unused = [x * x, y * y], [np.ones_like(x), y, x, x * y], [0 * x] * 4
+    rows = np.stack(squares + squares + others + unused + others, axis=1).astype(np.float16)
+    # From [group, lower, row, right, lane, pair] to [group, row, lane, right, lower, pair].
+    return np.ascontiguousarray(rows.reshape(-1, 2, 8, 2, 4, 2).transpose(0, 2, 4, 3, 1, 5))
+
+
+def load_monomials(table: Ints, tile: int) -> tuple[Fragment, ...]:
+    own = table + 4 * i32(tile * (V.groups * WARP) + gpu.lane_index())
+    return tuple(gpu.load4(own + 4 * WARP * group) for group in range(V.groups))
 
 
 def calibrate(log_cutoff: float) -> tuple[float, Halves]:
@@ -65,36 +91,40 @@ def stage_entry(
     of_1_y = _split(peak - u * u - v * v, -2.0 * (u * b + v * c))
     of_x_xy = _split(-2.0 * u * a, -2.0 * a * b)
     of_xx_yy = _split(-a * a, -b * b - c * c)
-    red_green, blue_light = color[0], gpu.low_halves(color[1], _MINUS_LARGEST)
-    gpu.store4_shared(entry, of_1_y[0], of_x_xy[0], of_xx_yy[0], of_xx_yy[1])
-    gpu.store4_shared(entry + V.plane, of_1_y[1], of_x_xy[1], red_green, blue_light)
+    red_light = gpu.low_halves(color[0], _MINUS_LARGEST)
+    gpu.store4_shared(entry, of_xx_yy[0], of_xx_yy[1], of_1_y[0], of_x_xy[0])
+    gpu.store4_shared(entry + V.plane, red_light, color[1], of_1_y[1], of_x_xy[1])
     if "depth" in V.outputs:
         high, low = _split(depth * _DEPTH_RANGE, 0.0)
-        gpu.store4_shared(entry + 2 * V.plane, high, low, red_green, blue_light)
+        gpu.store4_shared(entry + 2 * V.plane, red_light, color[1], gpu.low_halves(high, low), 0)
 
 
-def blend_tile(hits: int, count: int, tile: int, limit: float, gain: Halves) -> None:
+def blend_tile(
+    hits: int, count: int, monomials: tuple[Fragment, ...], limit: float, gain: Halves
+) -> None:
     """Blends until no pixel has more light than `limit`, and leaves the sums where `hits` was."""
     lane = gpu.lane_index()
-    keeps_light = (lane & 3) == 3
-    monomials = tuple(_monomials(tile, group) for group in range(V.groups))
+    keeps_light = (lane & 3) == 0
     clear = 1.0 if keeps_light else 0.0
     sums = tuple(clear if k % 2 else 0.0 for k in range(4 * V.groups))
     limit = limit if keeps_light else 3e38
-    first = 0
-    while first < count - 16:
-        sums = _blend_batch(hits + 2 * first, monomials, sums, gain, steps=4)
-        first += 32
+    batch, stop = hits, hits + 2 * count
+    while batch < stop - 32:
+        sums = _blend_batch(batch, monomials, sums, gain, steps=4)
+        batch += 64
         light = sums[1]
         for k in unrolled(range(3, 4 * V.groups, 2)):
             light = max(light, sums[k])
-        if gpu.ballot(i32(light > limit)) == 0:
-            first = count
-    if first < count:
-        sums = _blend_batch(hits + 2 * first, monomials, sums, gain, steps=2)
+        if not gpu.any_lane(i32(light > limit)):
+            break
+    else:
+        if batch < stop:  # 16 or fewer are left.
+            sums = _blend_batch(batch, monomials, sums, gain, steps=2)
     gpu.sync_warp()
-    for k in unrolled(range(0, 4 * V.groups, 2)):
-        gpu.store2f_shared((hits >> 2) + 2 * lane + 32 * k, sums[k], sums[k + 1])
+    if 2 * (lane & 3) < 4 * V.quads:
+        own = (hits >> 2) + (lane >> 2) * (4 * V.quads) + 2 * (lane & 3)
+        for k in unrolled(range(0, 4 * V.groups, 2)):
+            gpu.store2f_shared(own + 16 * V.quads * k, sums[k], sums[k + 1])
     gpu.sync_warp()
 
 
@@ -102,11 +132,11 @@ def blended_pixel(
     hits: int, layer: Floats, tile: int, number: int, is_first: bool, most_depth: float
 ) -> Pixel:
     """One pixel after `blend_tile`, behind what earlier chunks left in the layer."""
-    sums = (hits >> 2) + 8 * number
-    red, green, blue, light = gpu.load4f_shared(sums + 4)
+    sums = (hits >> 2) + 4 * V.quads * number
+    red, light, green, blue = gpu.load4f_shared(sums)
     depth = 0.0
     if "depth" in V.outputs:
-        high, _, low, _ = gpu.load4f_shared(sums)
+        high, low, _, _ = gpu.load4f_shared(sums + 4)
         depth = (high + low) * (most_depth * (_LARGEST / _DEPTH_RANGE))
     known = (red * _LARGEST, green * _LARGEST, blue * _LARGEST, light, depth)
     pixel = tuple(known[k] if k <= DEPTH else 0.0 for k in range(12))
@@ -117,19 +147,6 @@ def _split(first: float, second: float) -> tuple[Halves, Halves]:
     high = gpu.pack(first, second)
     rounded = gpu.unpack(high)
     return high, gpu.pack(first - rounded[0], second - rounded[1])
-
-
-def _monomials(tile: int, group: int) -> Fragment:
-    """Whole coordinates from the bin's middle, so every monomial is exact in float16."""
-    lane = gpu.lane_index()
-    pair = lane & 3  # (1, y), (x, xy), (x², y²), (x², y²), in the order of `stage_entry`
-    column, row = position_in_bin(tile, lane >> 2)
-    x = f32(column - V.bin_width // 2)
-    top = f32(row - V.bin_height // 2) + f32(group * (16 // V.tile_width))
-    first = 1.0 if pair == 0 else x if pair == 1 else x * x
-    rows = (top, top + 8 / V.tile_width)
-    both = tuple(gpu.pack(first, rows[k] * (first if pair < 2 else rows[k])) for k in range(2))
-    return both[0], both[1], both[0] if pair < 2 else 0, both[1] if pair < 2 else 0
 
 
 def _blend_batch(
@@ -148,10 +165,8 @@ def _blend_batch(
         gpu.load_matrices(plane + 4 * shared_shorts[stream + (matrix & 2) + 2 * k])
         for k in range(0, steps, 2)
     )
-    last_plane = V.masks - V.plane
-    channels = gpu.load_matrices_transposed(
-        last_plane + 4 * shared_shorts[stream + 2 * (matrix & (steps - 1))]
-    )
+    entry = 4 * shared_shorts[stream + 2 * (matrix & (steps - 1))]
+    channels = gpu.load_matrices_transposed(V.masks - V.plane + entry)
     groups = tuple(
         _blend_group(monomials[k], terms, channels, sums[4 * k : 4 * k + 4], gain, steps=steps)
         for k in range(V.groups)
@@ -182,15 +197,20 @@ def _blend_group(
     incoming = _light_into_streams(light, sums)
     for k in unrolled(range(0, steps, 2)):
         a, b = _times(weights[4 - steps + k], incoming), _times(weights[5 - steps + k], incoming)
-        sums = _multiply((a[0], a[1], b[0], b[1]), channels[k], channels[k + 1], sums)
+        sums = gpu.multiply_matrices(
+            a[0], a[1], b[0], b[1], channels[k], channels[k + 1], sums[0], sums[1], sums[2], sums[3]
+        )
     return sums
 
 
-def _alphas(monomials: Fragment, high: Halves, low: Halves, gain: Halves) -> tuple[Halves, Halves]:
-    logs = _multiply(monomials, high, low, (0.0, 0.0, 0.0, 0.0))
+def _alphas(
+    monomials: Fragment, first: Halves, second: Halves, gain: Halves
+) -> tuple[Halves, Halves]:
+    a, b, c, d = monomials
+    upper, lower = gpu.multiply_matrices_halves(a, b, c, d, first, second)
     return (
-        gpu.multiply_clamped2(gpu.pack(gpu.exp2(logs[0]), gpu.exp2(logs[1])), gain),
-        gpu.multiply_clamped2(gpu.pack(gpu.exp2(logs[2]), gpu.exp2(logs[3])), gain),
+        gpu.multiply_clamped2(gpu.exp2_halves(upper), gain),
+        gpu.multiply_clamped2(gpu.exp2_halves(lower), gain),
     )
 
 
@@ -199,12 +219,13 @@ def _light_into_streams(through: tuple[Halves, Halves], sums: Sums) -> tuple[Hal
     lane = gpu.lane_index()
     # Regroup by stream, so that one shuffle serves both pixels.
     near, far = gpu.low_halves(through[0], through[1]), gpu.high_halves(through[0], through[1])
-    own = gpu.multiply2(near, far)
+    # The first lane has the light that earlier batches left, and passes it on with its own.
+    into_near = _ONE if lane & 3 else gpu.pack(sums[1], sums[3])
+    own = gpu.multiply2(gpu.multiply2(near, far), into_near)
     neighbour = gpu.shuffle_xor(own, 1)
     other_pair = gpu.shuffle_xor(gpu.multiply2(own, neighbour), 2)
-    into_near = gpu.shuffle(gpu.pack(sums[1], sums[3]), lane | 3)
     if lane & 1:
-        into_near = gpu.multiply2(into_near, neighbour)
+        into_near = neighbour
     if lane & 2:
         into_near = gpu.multiply2(into_near, other_pair)
     into_far = gpu.multiply2(into_near, near)
@@ -213,8 +234,3 @@ def _light_into_streams(through: tuple[Halves, Halves], sums: Sums) -> tuple[Hal
 
 def _times(a: tuple[Halves, Halves], b: tuple[Halves, Halves]) -> tuple[Halves, Halves]:
     return gpu.multiply2(a[0], b[0]), gpu.multiply2(a[1], b[1])
-
-
-def _multiply(a: Fragment, b0: Halves, b1: Halves, c: Sums) -> Sums:
-    product: Sums = gpu.multiply_matrices(a[0], a[1], a[2], a[3], b0, b1, c[0], c[1], c[2], c[3])
-    return product

@@ -76,7 +76,7 @@ class BlendVariant(FillVariant):
 
     @property
     def hit_list_words(self) -> int:
-        return max((self.chunk + WARP) // 2, 8 * self.tile_pixels)
+        return max((self.chunk + WARP) // 2, 4 * self.quads * self.tile_pixels)
 
     @property
     def light(self) -> int:

@@ -21,6 +21,7 @@ THREADS = 128
 Splat = tuple[int, int, float, float, float, float, float, float]  # its extent, then its record
 # A key that waits for its place: the atomic's answer, the peers, the list's start, slot and depth.
 Pending = tuple[int, int, int, int, int]
+Grid = tuple[int, float, float, float, float]  # columns, the first pixel's centre, a bin's size
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,16 @@ def fill(
         return
     following, beyond = _item(queue, warp), _item(queue, warp + stride)
     upcoming = _load(extents, records, following[0])
+    left, top, columns, _ = gpu.load4(frame + at.LEFT)
+    width, height = gpu.load2(frame + at.BIN_WIDTH)
+    grid = (columns, f32(left) + 0.5, f32(top) + 0.5, f32(width), f32(height))
     pending = (0, 0, 0, -1, 0)
     for number in range(warp, queue[3], stride):
         item, splat = following, upcoming
         following, beyond = beyond, _item(queue, number + 2 * stride)
         if number + stride < queue[3]:
             upcoming = _load(extents, records, following[0])
-        pending = _fill_part(frame, bins, lists, keys, item, splat, pending)
+        pending = _fill_part(frame, grid, bins, lists, keys, item, splat, pending)
     _write(keys, pending)
 
 
@@ -92,6 +96,7 @@ def _load(extents: Ints, records: Floats, cluster: int) -> Splat:
 
 def _fill_part(
     frame: Ints,
+    grid: Grid,
     bins: Ints,
     lists: Ints,
     keys: Ints,
@@ -109,9 +114,9 @@ def _fill_part(
         depth, rectangle = gpu.shuffle(own[0], owner), gpu.shuffle(own[1], owner)
         column, row = _nth_bin(rectangle, candidate - gpu.shuffle(end - count, owner))
         x, y, a, b, c, reach_squared = tuple(gpu.shuffle_float(own[k], owner) for k in range(2, 8))
-        hit = _touches(frame, column, row, x, y, (a, b, c), gpu.sqrt(reach_squared))
+        hit = _touches(frame, grid, column, row, x, y, (a, b, c), gpu.sqrt(reach_squared))
         hit &= candidate < stop
-        bin = row * frame[at.COLUMNS] + column if hit else -1
+        bin = row * grid[0] + column if hit else -1
         peers = gpu.match(bin)
         _write(keys, pending)
         answer = ask_for_places(bins + at.BIN_WORDS * bin + at.LENGTH, peers, hit)
@@ -143,14 +148,14 @@ def _nth_bin(rectangle: int, n: int) -> tuple[int, int]:
 
 
 def _touches(
-    frame: Ints, column: int, row: int, x: float, y: float, shape: Shape, reach: float
+    frame: Ints, grid: Grid, column: int, row: int, x: float, y: float, shape: Shape, reach: float
 ) -> bool:
-    width, height = frame[at.BIN_WIDTH], frame[at.BIN_HEIGHT]
-    left = nearest_copy(frame, f32(frame[at.LEFT] + column * width) + 0.5 - x)
-    top = f32(frame[at.TOP] + row * height) + 0.5 - y
-    in_band, low, high = span(shape, reach, top, top + f32(height - 1))
+    _, left, top, width, height = grid
+    left = nearest_copy(frame, f32(column) * width + left - x)
+    top = f32(row) * height + top - y
+    in_band, low, high = span(shape, reach, top, top + height - 1.0)
     hit = False
     for copy in unrolled(V.copies):
         edge = left + f32(copy) * gpu.as_float(frame[at.PERIOD]) if copy else left
-        hit |= (high >= edge) & (low <= edge + f32(width - 1))
+        hit |= (high >= edge) & (low <= edge + width - 1.0)
     return in_band & hit

@@ -18,10 +18,10 @@ WIDTH, HEIGHT = 2, 3  # of the image
 LEFT, TOP = 4, 5  # the window's first pixel
 COLUMNS, ROWS = 6, 7  # of bins in the window
 BIN_WIDTH, BIN_HEIGHT = 8, 9
-PIXEL_BYTES = 10  # of RGBA: 16, 8 or 4
-BACKGROUND = 11  # 3 floats, sRGB
-MIN_TRANSMITTANCE = 14  # float
-PERIOD = 15  # float: the width of a whole turn, for an equirectangular lens
+MIN_TRANSMITTANCE = 10  # float
+PERIOD = 11  # float: the width of a whole turn, for an equirectangular lens
+BACKGROUND = 12  # 3 floats, sRGB
+PIXEL_BYTES = 15  # of RGBA: 16, 8 or 4
 DEPTH_OUT, MEDIAN_OUT, NORMALS_OUT, INDEX_OUT, CONTRIBUTORS_OUT = 16, 18, 20, 22, 24
 FEATURES_OUT, VISIBLE_OUT = 26, 28
 BACKGROUND_IN, RAYS_IN, MESH_RGB_IN, MESH_DEPTH_IN = 30, 32, 34, 36
@@ -46,7 +46,7 @@ PAIRS_NEEDED, LAYERS_NEEDED = 0, 1
 # bounds[cluster]: centre (3 floats), radius of the means, largest scale, scene index.
 BOUNDS_WORDS = 8
 
-# records[slot]: x, y, a, b | c, reach² (see maths/footprint.py), red and green, blue as float16.
+# records[slot]: x, y, a, b | c, reach² (see maths/footprint.py), red, green and blue as float16.
 RECORD_WORDS = 8
 # details[slot], if an output needs them: red, green, blue, depth | normal.
 DETAIL_WORDS = 8

@@ -57,8 +57,9 @@ def position_in_bin(tile: int, number: int) -> tuple[int, int]:
 
 def pixel_index(frame: Ints, x: int, y: int) -> int:
     """The pixel's place in the frame's images, or −1 if it is outside them."""
-    width: int = frame[at.WIDTH]
-    return y * width + x if (x < width) & (y < frame[at.HEIGHT]) else -1
+    _, _, width, height = gpu.load4(frame + at.RGBA_OUT)
+    index: int = y * width + x
+    return index if (x < width) & (y < height) else -1
 
 
 def image(frame: Ints, word: int) -> Floats:
@@ -70,7 +71,8 @@ def write_pixel(frame: Ints, index: int, pixel: Pixel) -> None:
     red, green, blue, light = pixel[:4]
     light = abs(light) if V.exact else light
     depth, median, alpha = pixel[DEPTH], pixel[MEDIAN], 1.0 - light
-    behind = _background(frame, index)
+    constants = gpu.load4f(frame + at.BACKGROUND)
+    behind = constants[:3] if V.background == "color" else _background(frame, index)
     if V.mesh:
         mesh_depth = image(frame, at.MESH_DEPTH_IN)[index]
         if mesh_depth < math.inf:
@@ -83,7 +85,7 @@ def write_pixel(frame: Ints, index: int, pixel: Pixel) -> None:
         _composite(green, light, behind[1]),
         _composite(blue, light, behind[2]),
     )
-    _write_rgba(frame, index, color, min(alpha, 1.0))
+    _write_rgba(image(frame, at.RGBA_OUT), gpu.as_int(constants[3]), index, color, min(alpha, 1.0))
     if "depth" in V.outputs:
         image(frame, at.DEPTH_OUT)[index] = depth / alpha if alpha > 0.0 else 0.0
     if "median_depth" in V.outputs:
@@ -103,14 +105,11 @@ def write_pixel(frame: Ints, index: int, pixel: Pixel) -> None:
 def _background(frame: Ints, index: int) -> Vec3:
     if V.background == "image":
         return vec3_at(image(frame, at.BACKGROUND_IN) + 3 * index, 0)
-    floats = gpu.as_floats(frame)
-    if V.background == "sky":
-        turn = floats + at.SKY_ROTATION
-        ray = vec3_at(image(frame, at.RAYS_IN) + 3 * index, 0)
-        direction = along((vec3_at(turn, 0), vec3_at(turn, 3), vec3_at(turn, 6)), ray)
-        pixels = image(frame, at.BACKGROUND_IN)
-        return sky_color(pixels, frame[at.SKY_WIDTH], frame[at.SKY_HEIGHT], direction)
-    return vec3_at(floats, at.BACKGROUND)
+    turn = gpu.as_floats(frame) + at.SKY_ROTATION
+    ray = vec3_at(image(frame, at.RAYS_IN) + 3 * index, 0)
+    direction = along((vec3_at(turn, 0), vec3_at(turn, 3), vec3_at(turn, 6)), ray)
+    pixels = image(frame, at.BACKGROUND_IN)
+    return sky_color(pixels, frame[at.SKY_WIDTH], frame[at.SKY_HEIGHT], direction)
 
 
 def _composite(value: float, light: float, behind: float) -> float:
@@ -119,9 +118,8 @@ def _composite(value: float, light: float, behind: float) -> float:
     return value + light * behind
 
 
-def _write_rgba(frame: Ints, index: int, color: Vec3, alpha: float) -> None:
+def _write_rgba(rgba: Floats, size: int, index: int, color: Vec3, alpha: float) -> None:
     red, green, blue = color
-    rgba, size = image(frame, at.RGBA_OUT), frame[at.PIXEL_BYTES]
     if size == 16:
         gpu.store4f_final(rgba + 4 * index, red, green, blue, alpha)
     elif size == 8:

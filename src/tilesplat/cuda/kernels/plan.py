@@ -5,9 +5,9 @@ One block does it all, in shared memory.
 
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.collectives import block_scan
-from tilesplat.cuda.kernels.sort_run import RUN
+from tilesplat.cuda.kernels.sort_run import SortVariant
 from tilesplat.cuda.toolchain import primitives as gpu
-from tilesplat.cuda.toolchain.dialect import unrolled
+from tilesplat.cuda.toolchain.dialect import unrolled, variant
 from tilesplat.cuda.toolchain.primitives import Ints, shared
 from tilesplat.maths.scalar import f32
 
@@ -21,6 +21,8 @@ _CLASS_COUNT = 256
 _SCANS = _CLASSES + _CLASS_COUNT
 _COARSE_TOTAL, _LONGEST, _SORT_EXTRAS, _BLEND_EXTRAS, _LAYERS = range(_SCANS + 96, _SCANS + 101)
 SHARED_WORDS = _LAYERS + 1
+
+V = variant(SortVariant)
 
 
 def plan(
@@ -59,8 +61,8 @@ def plan(
             parts = (bound - 1) // part_length + 1
             layer = gpu.fetch_add_shared(_LAYERS, parts)
             _add_extras(blend_extras, _BLEND_EXTRAS, bin, parts)
-        if bound > RUN:
-            _add_extras(sort_extras, _SORT_EXTRAS, bin, (bound - 1) // RUN + 1)
+        if bound > V.run:
+            _add_extras(sort_extras, _SORT_EXTRAS, bin, (bound - 1) // V.run + 1)
         gpu.store2(lists + 2 * bin, start, gpu.low_halves(parts, layer))
     gpu.sync_block()
     if thread == 0:
@@ -107,7 +109,7 @@ def _sum_across(count: int) -> int:
         shared[bin] = room
         room += bound
         gpu.tally_shared(_CLASSES + _class_of(bound))
-        if bound > RUN:
+        if bound > V.run:
             gpu.fetch_add_shared(_COARSE_TOTAL, bound >> at.BIN_BITS)
             gpu.atomic_max_shared(_LONGEST, bound)
     start, pairs = block_scan(room, _SCANS + 32, threads=THREADS)
@@ -141,6 +143,6 @@ def _release_work(counters: Ints, count: int) -> None:
     counters[at.FITS] = 1
     counters[at.SORT_EXTRAS], counters[at.BLEND_EXTRAS] = sort_extras, blend_extras
     counters[at.SORT_ITEMS] = sort_extras + shared[_CLASSES + _class_of(2)]
-    counters[at.MERGE_ITEMS] = sort_extras + shared[_CLASSES + _class_of(RUN)]
-    counters[at.MERGE_PASSES] = gpu.highest_bit(max(shared[_LONGEST] - 1, 0) // RUN) + 1
+    counters[at.MERGE_ITEMS] = sort_extras + shared[_CLASSES + _class_of(V.run)]
+    counters[at.MERGE_PASSES] = gpu.highest_bit(max(shared[_LONGEST] - 1, 0) // V.run) + 1
     counters[at.BLEND_ITEMS] = blend_extras + count

@@ -145,11 +145,11 @@ def _project_splat(
 
     sight = camera[2] if V.lens == "orthographic" else scaled(offset, 1.0 / distance)
     red, green, blue = _in_blend_space(read_color(splat, sight))
-    red_green = gpu.pack(min(red, MAX_HALF), min(green, MAX_HALF))
-    blue_alone = gpu.pack(min(blue, MAX_HALF), 0.0)
+    red_alone = gpu.pack(min(red, MAX_HALF), 0.0)
+    green_blue = gpu.pack(min(green, MAX_HALF), min(blue, MAX_HALF))
     gpu.store4f(record, x, y, shape[0], shape[1])
     gpu.store4f(
-        record + 4, shape[2], reach_squared, gpu.as_float(red_green), gpu.as_float(blue_alone)
+        record + 4, shape[2], reach_squared, gpu.as_float(red_alone), gpu.as_float(green_blue)
     )
     if V.details:
         gpu.store4f(detail, red, green, blue, depth)

@@ -1,21 +1,20 @@
 """Sorts each bin's list by depth, with ties in the user's order.
 
 A block sorts one run of a list at a time (sort_run.py). The runs of a longer list are then merged
-in passes, in this same launch (sort_merge.py). Tickets for the work go out in that order, so a
-merge only ever waits for blocks that are running.
+in passes, in this same launch (sort_merge.py). A merge gets its ticket after all that it needs, so
+it only ever waits for blocks that are running.
 """
 
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels import sort_run
 from tilesplat.cuda.kernels.collectives import first_to_arrive, uniform, work_item
 from tilesplat.cuda.kernels.sort_merge import merge_run
-from tilesplat.cuda.kernels.sort_run import RUN, RUN_BITS, THREADS
+from tilesplat.cuda.kernels.sort_run import SortVariant
 from tilesplat.cuda.toolchain import primitives as gpu
+from tilesplat.cuda.toolchain.dialect import variant
 from tilesplat.cuda.toolchain.primitives import Ints, shared
 
-_ITEM = sort_run.SHARED_WORDS  # Two quads take turns: bin and run, step, start, length.
-_ARRIVALS = _ITEM + 8
-SHARED_WORDS = _ARRIVALS + 1
+V = variant(SortVariant)
 
 Queue = tuple[Ints, Ints, Ints, Ints, Ints]  # counters, sort_extras, busiest_first, lists, bins
 
@@ -32,23 +31,23 @@ def sort(
 ) -> None:
     """Step 0 sorts a run. Each further step doubles the length of the sorted stretches."""
     if gpu.thread_index() == 0:
-        shared[_ARRIVALS] = 0
+        shared[V.arrivals] = 0
     gpu.sync_block()
     gpu.await_previous_stage()
-    turn, to_report = _ITEM, -1
+    turn, to_report = V.item, -1
     while True:
-        if first_to_arrive(_ARRIVALS, threads=THREADS):
+        if first_to_arrive(V.arrivals, threads=V.threads):
             _fetch_item((counters, sort_extras, busiest_first, lists, bins), turn)
         gpu.sync_block()
         if to_report >= 0 and gpu.thread_index() == 0:
             gpu.fence()
             gpu.atomic_add(bins + at.BIN_WORDS * to_report + at.RUNS_DONE, 1)
         item, step, start, length = uniform(gpu.load4_shared(turn))
-        turn, to_report = 2 * _ITEM + 4 - turn, -1
+        turn, to_report = 2 * V.item + 4 - turn, -1
         if item < 0:
             return
-        bin, first = item & (at.MAX_BINS - 1), (item >> at.BIN_BITS) * RUN
-        runs = (length + RUN - 1) >> RUN_BITS
+        bin, first = item & (at.MAX_BINS - 1), (item >> at.BIN_BITS) * V.run
+        runs = (length + V.run - 1) >> V.run_bits
         passes = gpu.highest_bit(runs - 1) + 1
         if first < length and step <= passes:
             # The two buffers take turns, so that the last step writes to `keys`.
@@ -56,11 +55,11 @@ def sort(
             target = (spare_keys if to_spare else keys) + 2 * (start + first)
             if step == 0:
                 source = keys + 2 * (start + first)
-                sort_run.sort_run(users, source, target, min(length - first, RUN))
+                sort_run.sort_run(users, source, target, min(length - first, V.run))
             else:
                 _wait_for(bins + at.BIN_WORDS * bin + at.RUNS_DONE, step * runs)
                 source = (keys if to_spare else spare_keys) + 2 * start
-                merge_run(users, source, target, length, first, RUN << (step - 1))
+                merge_run(users, source, target, length, first, V.run << (step - 1))
             to_report = bin if step < passes else -1
 
 
@@ -71,8 +70,12 @@ def _fetch_item(queue: Queue, place: int) -> None:
     if number >= sorts + merges * passes:
         shared[place] = -1
         return
-    if number >= sorts:
-        number, step = (number - sorts) % merges, (number - sorts) // merges + 1
+    # Merges wait for each other, so they start before the last short lists, not after them.
+    before = min(merges + gpu.block_count(), sorts)
+    if number >= before + merges * passes:
+        number -= merges * passes
+    elif number >= before:
+        number, step = (number - before) % merges, (number - before) // merges + 1
     item = work_item(number, extras, extra_count, busiest_first)
     bin = item & (at.MAX_BINS - 1)
     gpu.store4_shared(place, item, step, lists[2 * bin], bins[at.BIN_WORDS * bin + at.LENGTH])

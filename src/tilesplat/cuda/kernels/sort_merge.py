@@ -6,18 +6,20 @@ within shared memory for its own few places, and merges them one by one.
 
 from tilesplat.cuda.kernels.collectives import warp_index
 from tilesplat.cuda.kernels.layout import WARP
-from tilesplat.cuda.kernels.sort_run import DEPTHS, EACH, RUN, SCRATCH, SLOTS, SPARE, THREADS, Key
+from tilesplat.cuda.kernels.sort_run import EACH, Key, SortVariant
 from tilesplat.cuda.toolchain import primitives as gpu
-from tilesplat.cuda.toolchain.dialect import unrolled
+from tilesplat.cuda.toolchain.dialect import unrolled, variant
 from tilesplat.cuda.toolchain.primitives import Ints, shared
 from tilesplat.maths.scalar import i32
 
 _HALF = EACH // 2
 
+V = variant(SortVariant)
+
 
 def merge_run(users: Ints, keys: Ints, target: Ints, length: int, first: int, width: int) -> None:
     """`keys` is sorted in stretches of `width`. `target` gets the merge, from place `first`."""
-    thread, count = gpu.thread_index(), min(length - first, RUN)
+    thread, count = gpu.thread_index(), min(length - first, V.run)
     base = first & (-2 * width)
     left, left_length = keys + 2 * base, min(length - base, width)
     right_length = min(length - base - left_length, width)
@@ -25,13 +27,13 @@ def merge_run(users: Ints, keys: Ints, target: Ints, length: int, first: int, wi
     if warp < 2:
         taken = _split(users, left, left_length, right_length, first - base + warp * count)
         if gpu.lane_index() == 0:
-            shared[SCRATCH + warp] = taken
+            shared[V.scratch + warp] = taken
     gpu.sync_block()
-    left_first = shared[SCRATCH]
-    left_count = shared[SCRATCH + 1] - left_first
+    left_first = shared[V.scratch]
+    left_count = shared[V.scratch + 1] - left_first
     right_shift = left_length + (first - base - left_first) - left_count
-    for start in range(thread, count, _HALF * THREADS):
-        places = tuple(min(start + k * THREADS, count - 1) for k in range(_HALF))
+    for start in range(thread, count, _HALF * V.threads):
+        places = tuple(min(start + k * V.threads, count - 1) for k in range(_HALF))
         own = tuple(
             gpu.load2(
                 left + 2 * (places[k] + (left_first if places[k] < left_count else right_shift))
@@ -39,20 +41,20 @@ def merge_run(users: Ints, keys: Ints, target: Ints, length: int, first: int, wi
             for k in range(_HALF)
         )
         for k in unrolled(range(_HALF)):
-            if start + k * THREADS < count:
-                shared[SLOTS + places[k]] = own[k][0]
-                shared[DEPTHS + places[k]] = own[k][1]
+            if start + k * V.threads < count:
+                shared[V.slots + places[k]] = own[k][0]
+                shared[V.depths + places[k]] = own[k][1]
     gpu.sync_block()
     if thread * EACH < count:
         _merge_own(users, thread * EACH, left_count, count)
     gpu.sync_block()
-    for i in range(thread, count, THREADS):
-        place = shared[SPARE + i]
-        gpu.store2(target + 2 * i, shared[SLOTS + place], shared[DEPTHS + place])
+    for i in range(thread, count, V.threads):
+        place = shared[V.spare + i]
+        gpu.store2(target + 2 * i, shared[V.slots + place], shared[V.depths + place])
 
 
 def _split(users: Ints, left: Ints, left_length: int, right_length: int, total: int) -> int:
-    """How many of the merge's first `total` keys are the left stretch's. A warp tries 32 at once."""
+    """How many of the merge's first `total` keys come from the left. A warp tries 32 at once."""
     low, high = max(total - right_length, 0), min(total, left_length)
     while low < high:
         step = (high - low + WARP - 1) >> 5
@@ -79,14 +81,14 @@ def _merge_own(users: Ints, first: int, middle: int, count: int) -> None:
         from_left = right >= count
         if left < middle and right < count:
             from_left = _precedes_in_shared(users, left, right)
-        shared[SPARE + place] = left if from_left else right
+        shared[V.spare + place] = left if from_left else right
         left, right = left + i32(from_left), right + 1 - i32(from_left)
 
 
 def _precedes_in_shared(users: Ints, first: int, second: int) -> bool:
-    a, b = shared[DEPTHS + first], shared[DEPTHS + second]
+    a, b = shared[V.depths + first], shared[V.depths + second]
     if a == b:
-        return _precedes(users, (shared[SLOTS + first], a), (shared[SLOTS + second], b))
+        return _precedes(users, (shared[V.slots + first], a), (shared[V.slots + second], b))
     return i32(a) < b
 
 

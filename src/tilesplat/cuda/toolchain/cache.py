@@ -27,7 +27,10 @@ from tilesplat.cuda.toolchain.kernel import Kernel
 log = logging.getLogger("tilesplat")
 
 # The compiler imports torch if it can, which takes seconds.
-_CHILD = "import sys; sys.modules['torch'] = None; import tilesplat.cuda.toolchain.compiler as c; c.main()"
+_CHILD = (
+    "import sys; sys.modules['torch'] = None; "
+    "from tilesplat.cuda.toolchain.compiler import main; main()"
+)
 _MOST_CHILDREN = 4
 _PACKAGE = Path(__file__).parent.parent.parent
 _SOURCES = ("cuda/kernels", "cuda/toolchain", "maths")

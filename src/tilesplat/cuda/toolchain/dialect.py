@@ -281,6 +281,10 @@ class _Rewriter(ast.NodeTransformer):
         """Rewrites an operand. Wrapping the outermost of a run of + − × wraps them all."""
         if not isinstance(node, ast.BinOp) or self.is_constant(node):
             return self.visit(node)
+        if isinstance(node.op, ast.FloorDiv) and self.is_constant(node.right):
+            divisor = self.evaluate(node.right)
+            if divisor.bit_count() == 1:
+                node.op, node.right = ast.RShift(), ast.Constant(divisor.bit_length() - 1)
         operators = _OPERATORS if self.is_constant(node.right) else _OPERATORS | _SHIFTS
         if type(node.op) in operators:
             return self.primitive(operators[type(node.op)], [node.left, node.right])

@@ -17,7 +17,8 @@ class Primitive:
     """An operation of the device.
 
     With `ptx`, `signature` is "inputs>outputs" in PTX's letters (r: int, f: float, l: pointer)
-    and ours (w and b: a word's or a byte's place in shared memory). {0}, {1}, ... are the outputs and then the inputs. Without, the compiler has its own.
+    and ours (w and b: a word's or a byte's place in shared memory). {0}, {1}, ... are the
+    outputs and then the inputs. Without, the compiler has its own.
     """
 
     signature: str = ""
@@ -88,9 +89,8 @@ def _matrices(suffix: str) -> Primitive:
     return Primitive("w>rrrr", instruction)
 
 
-def _mma(depth: int, a: str, b: str, c: str) -> str:
-    name = f"mma.sync.aligned.m16n8k{depth}.row.col.f32.f16.f16.f32"
-    return f"{name} {_vector(0, 4)}, {a}, {b}, {c};"
+def _mma(depth: int, kind: str, *operands: str) -> str:
+    return f"mma.sync.aligned.m16n8k{depth}.row.col.{kind}.f16.f16.{kind} {', '.join(operands)}"
 
 
 # Who am I?
@@ -138,17 +138,6 @@ fetch_add_shared = Primitive("wr>r", "atom.shared.add.s32 {0}, [{1}], {2};")
 tally_shared = Primitive("w>", "red.shared.add.s32 [{0}], 1;")
 # (counter, last): counts from 0 to `last`, and round again.
 count_up_shared = Primitive("wr>r", "atom.shared.inc.u32 {0}, [{1}], {2};")
-copy4_to_shared = Primitive(  # It may go on in the background until `finish_copies`.
-    "wl>",
-    "cp.async.ca.shared.global [{0}], [{1}], 16;",
-    80,
-    _block(
-        ".reg .b32 a, b, c, d",
-        "ld.global.v4.b32 {{a, b, c, d}}, [{1}]",
-        "st.shared.v4.b32 [{0}], {{a, b, c, d}}",
-    ),
-)
-finish_copies = Primitive(">", "cp.async.wait_all;", 80, "{{ }}")
 atomic_max_shared = Primitive("wr>", "red.shared.max.s32 [{0}], {1};")
 
 # Across a warp. All 32 lanes must make the call.
@@ -166,6 +155,7 @@ add_from_below = Primitive(  # value + the value of the lane so many below, if t
     ),
 )
 ballot = Primitive("r>r", _vote("vote.sync.ballot.b32 {0}, p, -1"))
+any_lane = Primitive("r>r", _vote("vote.sync.any.pred p, p, -1; selp.b32 {0}, 1, 0, p"))
 match = Primitive("r>r", "match.any.sync.b32 {0}, {1}, -1;")  # the lanes with this lane's value
 warp_sum, warp_max = _reduction("add"), _reduction("max")
 
@@ -174,13 +164,28 @@ warp_sum, warp_max = _reduction("add"), _reduction("max")
 load_matrices, load_matrices_transposed = _matrices(""), _matrices(".trans")
 multiply_matrices = Primitive(  # (A: 4 Halves, B: 2 Halves, C: 4 floats) -> A·B + C
     "rrrrrrffff>ffff",
-    _mma(16, _vector(4, 4), _vector(8, 2), _vector(10, 4)),
+    _block(_mma(16, "f32", _vector(0, 4), _vector(4, 4), _vector(8, 2), _vector(10, 4))),
     80,
-    _block(".reg .f32 c0, c1, c2, c3")[:-2]
-    + "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {{c0, c1, c2, c3}}, "
-    + f"{_vector(4, 2)}, {_vector(8, 1)}, {_vector(10, 4)}; "
-    + _mma(8, _vector(6, 2), _vector(9, 1), "{{c0, c1, c2, c3}}")
-    + " }}",
+    _block(
+        ".reg .f32 c0, c1, c2, c3",
+        _mma(8, "f32", "{{c0, c1, c2, c3}}", _vector(4, 2), _vector(8, 1), _vector(10, 4)),
+        _mma(8, "f32", _vector(0, 4), _vector(6, 2), _vector(9, 1), "{{c0, c1, c2, c3}}"),
+    ),
+)
+multiply_matrices_halves = Primitive(  # (A, B) -> A·B, rounded to float16 at the end
+    "rrrrrr>rr",
+    _block(
+        ".reg .b32 z",
+        "mov.b32 z, 0",
+        _mma(16, "f16", _vector(0, 2), _vector(2, 4), _vector(6, 2), "{{z, z}}"),
+    ),
+    80,
+    _block(
+        ".reg .b32 z, c0, c1",
+        "mov.b32 z, 0",
+        _mma(8, "f16", "{{c0, c1}}", _vector(2, 2), _vector(6, 1), "{{z, z}}"),
+        _mma(8, "f16", _vector(0, 2), _vector(4, 2), _vector(7, 1), "{{c0, c1}}"),
+    ),
 )
 
 # Bits.
@@ -226,6 +231,7 @@ unpack = Primitive(
     "r>ff",
     _block(".reg .f16 a, b", "mov.b32 {{a, b}}, {2}", "cvt.f32.f16 {0}, a", "cvt.f32.f16 {1}, b"),
 )
+exp2_halves = Primitive("r>r", "ex2.approx.f16x2 {0}, {1};")
 multiply2 = Primitive("rr>r", "mul.rn.f16x2 {0}, {1}, {2};")
 multiply_add2 = Primitive("rrr>r", "fma.rn.f16x2 {0}, {1}, {2}, {3};")
 # Takes a subnormal input as zero, and clamps the product to 0..1.

@@ -1,0 +1,118 @@
+"""Every kernel compiles, with no GPU, to lean machine code."""
+
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import files
+
+import pytest
+
+pytest.importorskip("cuda.bindings")
+
+from tilesplat import Metadata, Options
+from tilesplat.core.lens import PARAMETERS
+from tilesplat.core.options import OUTPUTS, resolve
+from tilesplat.cuda.kernels.encoding import FIELD_BITS, Encoding
+from tilesplat.cuda.prepared import prepare_kernels
+from tilesplat.cuda.program import Scenery, Sizes, build_program
+from tilesplat.cuda.toolchain import cache
+
+SHARED_BYTES = {75: 64 << 10, 90: 227 << 10, 120: 99 << 10}
+PLAIN = Scenery()
+
+
+def kernels(
+    preset="balanced", degree=3, outputs=(), options=None, scenery=PLAIN, sizes=((4, 8), 11)
+):
+    encoding = Encoding(FIELD_BITS[preset], degree)
+    settings = resolve(Metadata(), options, preset, outputs)
+    return (
+        prepare_kernels(encoding)
+        + build_program(encoding, settings, scenery, Sizes(*sizes)).kernels
+    )
+
+
+def named(names, some):
+    return [kernel for kernel in some if kernel.name in names.split()]
+
+
+EVERYTHING = kernels(
+    "quality",
+    4,
+    OUTPUTS,
+    Options(antialiased=True, blend_space="linear"),
+    Scenery("equirectangular", "sky", True),
+    ((4, 8), 12),
+)
+BUILDS = {
+    "the oldest GPU": (75, kernels(outputs=("depth", "stats"), sizes=((8, 8), 12))),
+    "every feature": (90, named("encode cull project fill blend", EVERYTHING)),
+    "the newest GPU": (120, kernels("performance", sizes=((4, 4), 13))),
+    "every lens": (
+        90,
+        [
+            kernel
+            for lens in PARAMETERS
+            if lens not in ("pinhole", "equirectangular")
+            for kernel in named("project", kernels(degree=0, scenery=Scenery(lens)))
+        ],
+    ),
+}
+
+
+def disassemble(cubin, folder):
+    (tool,) = (file for file in files("nvidia-cuda-nvdisasm") if file.stem == "nvdisasm")
+    (folder / "kernel.cubin").write_bytes(cubin)
+    command = [tool.locate(), "-c", folder / "kernel.cubin"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_kernels_compile_without_float64_or_many_spills(build, tmp_path):
+    architecture, some = BUILDS[build]
+    for kernel, cubin in zip(some, cache.compile_kernels(some, architecture), strict=True):
+        code = disassemble(cubin, tmp_path)
+        assert "EXIT" in code
+        assert not re.findall(r"\bD(?:ADD|MUL|FMA|SETP)\b|\.F64", code), kernel
+        assert len(re.findall(r"\bSTL\b", code)) <= 24, kernel
+        assert 4 * kernel.shared_words <= SHARED_BYTES[architecture], kernel
+
+
+@pytest.fixture
+def compiled(monkeypatch, tmp_path):
+    """The names of the kernels that missed the cache."""
+    names = []
+
+    def compile_kernels(some, architecture):
+        names.extend(kernel.name for kernel in some)
+        return [f"{kernel.variant} {architecture}".encode() * 5000 for kernel in some]
+
+    monkeypatch.setattr(cache, "compile_kernels", compile_kernels)
+    monkeypatch.setenv("TILESPLAT_CACHE", str(tmp_path / "cache"))
+    return names
+
+
+def test_only_what_differs_is_compiled_again(compiled):
+    first = cache.cubins_for(kernels(), 90, 13)
+    compiled.clear()
+    assert cache.cubins_for(kernels(), 90, 13) == first
+    cache.cubins_for(kernels(outputs=("depth",)), 90, 13)
+    assert compiled == ["blend"]
+    assert cache.cubins_for(kernels(), 86, 13) != first
+
+
+def test_a_damaged_or_unwritable_cache_does_no_harm(compiled, monkeypatch, tmp_path):
+    first = cache.cubins_for(kernels(), 90, 13)
+    for number, path in enumerate((tmp_path / "cache").iterdir()):
+        path.write_bytes(path.read_bytes()[: 20 * number])
+    assert cache.cubins_for(kernels(), 90, 13) == first
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("TILESPLAT_CACHE", str(tmp_path / "a file" / "cache"))
+    assert cache.cubins_for(kernels(), 90, 13) == first
+
+
+def test_writers_that_race_leave_whole_entries(compiled, tmp_path):
+    with ThreadPoolExecutor(8) as threads:
+        results = list(threads.map(lambda _: cache.cubins_for(kernels(), 90, 13), range(32)))
+    assert all(result == results[0] for result in results)
+    assert len(list((tmp_path / "cache").iterdir())) == len(kernels())
