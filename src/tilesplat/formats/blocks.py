@@ -8,10 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from tilesplat.core.arrays import Array
+
 T = TypeVar("T")
 U = TypeVar("U")
 
 BLOCK = 16384  # splats
+_SMALL_PRODUCT = 1 << 18  # multiplications
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREADS = min(_CORES or 1, 8)  # More would only queue for the interpreter and for memory.
 
@@ -38,5 +41,29 @@ def in_threads(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
 
 
 def for_blocks(work: Callable[[slice], object], count: int, size: int = BLOCK) -> None:
-    for _ in in_threads(work, blocks(count, size)):
-        pass
+    if 0 < count <= size:  # A file may hold thousands of tiny parts, and threads are slow to start.
+        with np.errstate(all="ignore"):
+            work(slice(0, count))
+    else:
+        deque(in_threads(work, blocks(count, size)), maxlen=0)
+
+
+def times(rows: Array, matrix: Array, out: Array | None = None) -> Array:
+    """`rows @ matrix`, as products so small that BLAS keeps each one on the calling thread.
+
+    Its own threads spin while they wait, which is many times slower on a busy machine.
+    """
+    if out is None:
+        out = np.empty((len(rows), matrix.shape[1]), np.result_type(rows, matrix))
+    step, matrix = max(_SMALL_PRODUCT // matrix.size, 1), np.ascontiguousarray(matrix)
+    even = len(rows) - len(rows) % step
+    stacked = rows[:even].reshape(-1, step, len(matrix))
+    np.matmul(stacked, matrix, out=out[:even].reshape(-1, step, matrix.shape[1]))
+    np.matmul(rows[even:], matrix, out=out[even:])
+    return out
+
+
+def times_in_threads(rows: Array, matrix: Array) -> Array:
+    out = np.empty((len(rows), matrix.shape[1]), np.result_type(rows, matrix))
+    for_blocks(lambda block: times(rows[block], matrix, out[block]), len(rows))
+    return out

@@ -14,7 +14,7 @@ from tilesplat.core.errors import InputError
 from tilesplat.core.options import check_choice
 from tilesplat.core.scene import MAX_SH_DEGREE, ColorSpace, Extras, Scene
 from tilesplat.formats import rotations
-from tilesplat.formats.blocks import for_blocks
+from tilesplat.formats.blocks import for_blocks, times_in_threads
 from tilesplat.formats.codes import dc_of, rgb_of
 
 _FAR = 1000  # Past this many radii from the origin, positions become float64.
@@ -39,7 +39,9 @@ def scale(scene: Scene, factor: float) -> Scene:
 
 def upright(scene: Scene, up: str | ArrayLike = DEFAULT_UP) -> Scene:
     """Turn a scene so that what was up in it points along `up`."""
-    turn = rotations.between(scene.metadata.up or DEFAULT_UP, as_up(up))
+    # By way of −y, so that a chain of conversions ends facing the way that a single one would.
+    level = rotations.between(scene.metadata.up or DEFAULT_UP, DEFAULT_UP)
+    turn = np.round(rotations.between(as_up(up), DEFAULT_UP).T @ level, 14)
     turned = _linear(scene, turn)
     return turned.replace(metadata=replace(turned.metadata, up=as_up(up)))
 
@@ -58,7 +60,8 @@ def transform(scene: Scene, matrix: ArrayLike) -> Scene:
     left, stretches, right = np.linalg.svd(linear)
     turn, factor = np.round(left @ right, 15), float(stretches.mean())
     with np.errstate(all="ignore"):
-        means = scene.means @ linear.T + offset
+        means = times_in_threads(scene.means, linear.T)
+        means += offset
         if np.abs(offset).max() < _FAR * factor * scene.bulk.radius:
             means = means.astype(scene.means.dtype)
         moved = _turned(scene, turn).replace(means=means)
@@ -197,9 +200,11 @@ def _turned(scene: Scene, turn: Array) -> Scene:
     if np.allclose(turn, np.eye(3), rtol=0, atol=1e-12):
         return scene
     proper = turn * np.sign(np.linalg.det(turn))  # An ellipsoid is its own point reflection.
-    quats = scene.quats @ rotations.quat_action(proper).astype(np.float32)
+    quats = times_in_threads(scene.quats, rotations.quat_action(proper).astype(np.float32))
     action = np.kron(rotations.sh_action(turn, scene.sh_degree), np.eye(3)).astype(np.float32)
-    sh = (scene.sh.reshape(len(scene), len(action)) @ action.T).reshape(scene.sh.shape)
+    sh = times_in_threads(scene.sh.reshape(len(scene), len(action)), action.T).reshape(
+        scene.sh.shape
+    )
     properties = dict(scene.extras.properties)
     if all(name in properties for name in _NORMALS):
         normals = turn.astype(np.float32) @ [properties[name] for name in _NORMALS]

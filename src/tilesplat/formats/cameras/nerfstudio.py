@@ -39,7 +39,7 @@ def read_views(data: dict[str, Any], folder: Path) -> list[View]:
 
 
 def training_matrix(dataparser: Path, applied: Any = None) -> Array:
-    """From a dataset's world to a trained model's. The dataparser's transform includes `applied`."""
+    """From a dataset's world to a trained model's. The file's transform includes `applied`."""
     with reading(dataparser, "dataparser"):
         data = read_json(dataparser)
         matrix = data["scale"] * _affine("transform", data["transform"])[:3]

@@ -32,6 +32,7 @@ _BOUNDS = np.dtype(
 _VERTEX = np.dtype([(word, "<u4") for word in _WORDS])
 _SH_OF_BYTE = np.array([-4, *((codes.BYTES[1:-1] + 0.5) / 32 - 4), 4], np.float32)
 _LOG_LIMIT = 20
+_OUTLYING = 256  # radii from the centre
 
 
 def read(tables: dict[str, Table]) -> Scene:
@@ -66,17 +67,21 @@ def read(tables: dict[str, Table]) -> Scene:
 
 
 def write(scene: Scene, file: BinaryIO) -> list[str]:
-    order, count = fitting.spatial_order(scene), len(scene)
+    fitting.check_step(scene, fitting.float32_step(scene))
+    order, opacities = _arranged(scene)
+    count = len(order)
     rest = np.dtype([(name, "u1") for name in columns.rest_names(scene.sh_degree)])
     elements = [describe("chunk", -(-count // CHUNK), _BOUNDS), describe("vertex", count, _VERTEX)]
     if scene.sh_degree:
         elements.append(describe("sh", count, rest))
-    parts = list(in_threads(lambda block: _encode(scene, order[block]), blocks(count)))
-    if parts:
-        fitting.check_step(scene, fitting.float32_step(scene))
+    parts = list(
+        in_threads(lambda block: _encode(scene, order[block], opacities[block]), blocks(count))
+    )
     file.write(header_bytes(comments_for(scene.metadata, Metadata()), [], elements))
     file.writelines(part[element].data for element in range(3) for part in parts)
+    padding = f"added {count - len(scene)} transparent splats, to keep far outliers apart"
     return [
+        *[padding] * (count > len(scene)),
         *fitting.clipped("scales", np.abs(scene.scales), np.exp(-_LOG_LIMIT), np.exp(_LOG_LIMIT)),
         *fitting.clipped("SH coefficients", scene.sh[:, 1:], -4, 4),
     ]
@@ -107,7 +112,24 @@ def _unpack(words: Array, bounds: Array, fields: Any, names: Any) -> Array:
     return values
 
 
-def _encode(scene: Scene, index: Array) -> tuple[Array, Array, Array]:
+def _arranged(scene: Scene) -> tuple[Array, Array]:
+    """The order of the splats, and their opacities in it.
+
+    An outlier would ruin the precision of its whole chunk. Outliers go last, and transparent
+    copies fill the chunk before them.
+    """
+    order, (centre, radius) = fitting.spatial_order(scene), scene.bulk
+    offsets = (np.abs(scene.means[:, axis] - centre[axis]) for axis in range(3))
+    far = np.logical_or.reduce([offset > _OUTLYING * radius for offset in offsets])[order]
+    near = order[~far]
+    padding = np.repeat(near[-1:], -len(near) % CHUNK if far.any() else 0)
+    order = np.concatenate([near, padding, order[far]])
+    opacities = scene.opacities[order]
+    opacities[len(near) : len(near) + len(padding)] = 0
+    return order, opacities
+
+
+def _encode(scene: Scene, index: Array, opacities: Array) -> tuple[Array, Array, Array]:
     """The bounds, words and harmonics of some whole chunks."""
     means, scales, sh, quats = (
         codes.lookup(array, index) for array in (scene.means, scene.scales, scene.sh, scene.quats)
@@ -127,7 +149,7 @@ def _encode(scene: Scene, index: Array) -> tuple[Array, Array, Array]:
             rows[word] |= (
                 codes.quantise((values - low) / np.maximum(high - low, 1e-30), bits) << shift
             )
-    rows["packed_color"] |= codes.quantise(scene.opacities[index], 8)
+    rows["packed_color"] |= codes.quantise(opacities, 8)
     place, others = codes.split_largest(unit(quats))
     a, b, c = (codes.quantise(other / codes.SQRT2 + 0.5, 10) for other in others)
     rows["packed_rotation"] = place.astype(np.uint32) << 30 | a << 20 | b << 10 | c

@@ -3,12 +3,13 @@
 import numpy as np
 
 from tilesplat.core.arrays import Array
-from tilesplat.formats.blocks import blocks
+from tilesplat.formats.blocks import blocks, for_blocks, in_threads, times
 
 LEVELS = 256
 MAX_PALETTE = 65536
 _SAMPLE = 1 << 18
 _CELLS = 256
+_ROUNDS = 4
 
 
 def codebook(values: Array) -> Array:
@@ -46,9 +47,13 @@ def palette(vectors: Array) -> tuple[Array, Array]:
     size = min(MAX_PALETTE, max(len(vectors) // 4, 1024))
     if len(vectors) <= size:
         return vectors, np.arange(len(vectors))
-    centres, cells = _k_means(vectors, _CELLS)
+    centres, cells = _trained(vectors, _CELLS, 128), np.empty(len(vectors), np.uint8)
+    for_blocks(
+        lambda block: np.copyto(cells[block], _nearest(vectors[block], centres), "unsafe"),
+        len(cells),
+    )
     ends = np.cumsum(np.bincount(cells, minlength=_CELLS))
-    members = np.split(np.argsort(cells.astype(np.uint8), kind="stable"), ends[:-1])
+    members = np.split(np.argsort(cells, kind="stable"), ends[:-1])
     spreads = [
         np.square(vectors[index[:: len(index) // 256 + 1]] - centre, dtype=np.float64).mean()
         if len(index)
@@ -56,33 +61,38 @@ def palette(vectors: Array) -> tuple[Array, Array]:
         for index, centre in zip(members, centres, strict=True)
     ]
     errors = np.array(spreads) * np.diff(ends, prepend=0)
-    shares = 1 + ((size - _CELLS) * errors / (errors.sum() or 1)).astype(int)
+    shares = 1 + ((size - _CELLS) * np.nan_to_num(errors / (errors.sum() or 1))).astype(int)
     centroids, labels, used = [], np.empty(len(vectors), np.intp), 0
-    for index, share in zip(members, shares, strict=True):
-        found, local = _k_means(vectors[index], int(share))
+    results = in_threads(lambda cell: _k_means(vectors[members[cell]], shares[cell]), range(_CELLS))
+    for index, (found, local) in zip(members, results, strict=True):
         centroids.append(found)
         labels[index], used = used + local, used + len(found)
     return np.concatenate(centroids), labels
 
 
-def _k_means(vectors: Array, count: int, rounds: int = 4) -> tuple[Array, Array]:
+def _k_means(vectors: Array, count: int) -> tuple[Array, Array]:
     """Centres trained on a sample, then moved once more to the means of all their vectors."""
     if len(vectors) <= count:
         return vectors, np.arange(len(vectors))
-    size = min(len(vectors), (16 if count != _CELLS else 128) * count)
-    sample = vectors[np.random.default_rng(0).choice(len(vectors), size, replace=False)]
-    centres = sample[:count]
-    for _ in range(rounds):
-        centres = _means(sample, _nearest(sample, centres), centres)
+    centres = _trained(vectors, count, 8)
     labels = _nearest(vectors, centres)
     return _means(vectors, labels, centres), labels
 
 
+def _trained(vectors: Array, count: int, samples_each: int) -> Array:
+    size = min(len(vectors), samples_each * count)
+    sample = vectors[np.random.default_rng(0).choice(len(vectors), size, replace=False)]
+    centres = sample[:count]
+    for _ in range(_ROUNDS):
+        centres = _means(sample, _nearest(sample, centres), centres)
+    return centres
+
+
 def _nearest(vectors: Array, centres: Array) -> Array:
     labels = np.empty(len(vectors), np.intp)
-    halves = np.square(centres).sum(axis=1) / 2
+    halves, columns = np.square(centres).sum(axis=1) / 2, np.ascontiguousarray(centres.T)
     for block in blocks(len(vectors), max((1 << 18) // len(centres), 64)):
-        scores = vectors[block] @ centres.T
+        scores = times(vectors[block], columns)
         scores -= halves
         labels[block] = scores.argmax(axis=1)
     return labels

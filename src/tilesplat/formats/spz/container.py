@@ -1,10 +1,8 @@
 """An SPZ file's header and its six compressed arrays of bytes."""
 
-import gzip
 import io
 import struct
 import zlib
-from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -14,13 +12,13 @@ from tilesplat.core.arrays import Array
 from tilesplat.core.errors import FormatError
 from tilesplat.formats.blocks import THREADS, blocks, in_threads
 from tilesplat.formats.checks import check_size, need_bytes
+from tilesplat.formats.spz.deflate import PIECE, Gunzip, gzip
 
 MAGIC = b"NGSP"
 ANTIALIASED, EXTENDED, SPARK_TREE = 0x1, 0x2, 0x80
 _HEADER = struct.Struct("<4sIIBBBB")
 _MAX_EXTENSION_BYTES = 1 << 24
 _DEFLATE_RATIO, _ZSTD_RATIO = 1032, 32768  # the most that each can inflate
-_PIECE = 1 << 22
 
 
 class Header(NamedTuple):
@@ -40,7 +38,7 @@ class Header(NamedTuple):
 def unpack(data: bytes) -> tuple[Header, list[Array], bytes]:
     """The header, the arrays as [N, width], and the extension records."""
     zipped = not data.startswith(MAGIC)
-    stream = gzip.GzipFile(fileobj=io.BytesIO(data)) if zipped else io.BytesIO(data)
+    stream: Any = Gunzip(data) if zipped else io.BytesIO(data)
     try:
         header = _parse(stream.read(_HEADER.size))
         if header.version == 4:
@@ -54,7 +52,7 @@ def unpack(data: bytes) -> tuple[Header, list[Array], bytes]:
             arrays = [array[leaves] for array in arrays]
         extensions = stream.read(_MAX_EXTENSION_BYTES if header.flags & EXTENDED else 0)
         _expect_end(stream)
-    except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+    except (EOFError, zlib.error, zstandard.ZstdError) as error:
         raise FormatError(f"its compressed data is truncated or corrupt ({error})") from error
     return header, arrays, extensions
 
@@ -62,7 +60,7 @@ def unpack(data: bytes) -> tuple[Header, list[Array], bytes]:
 def pack(header: Header, arrays: list[Array], file: BinaryIO) -> None:
     parts = [array.reshape(-1).data for array in arrays if array.size]
     if header.version < 4:
-        file.writelines(_gzip([memoryview(_HEADER.pack(MAGIC, *header, 0)), *parts]))
+        file.writelines(gzip([memoryview(_HEADER.pack(MAGIC, *header, 0)), *parts]))
         return
     compressor = zstandard.ZstdCompressor(3, write_checksum=True, threads=THREADS)
     streams = [compressor.compress(part) for part in parts]
@@ -113,7 +111,7 @@ def _unpack_streams(data: bytes, header: Header) -> tuple[list[Array], bytes]:
 
 def _inflate(stream: Any, count: int, width: int) -> Array:
     array = np.empty(count * width, np.uint8)
-    for piece in blocks(len(array), _PIECE):
+    for piece in blocks(len(array), PIECE):
         if stream.readinto(array[piece].data) < piece.stop - piece.start:
             raise FormatError(f"truncated: its data ends before its {count:,} splats do")
     return array.reshape(count, width)
@@ -122,20 +120,3 @@ def _inflate(stream: Any, count: int, width: int) -> Array:
 def _expect_end(stream: Any) -> None:
     if stream.read(1):
         raise FormatError("its data inflates past the size that its header implies")
-
-
-def _gzip(parts: list[memoryview]) -> Iterator[bytes]:
-    """One gzip member, from pieces deflated side by side."""
-
-    def deflate(piece: memoryview) -> bytes:
-        # These bytes seldom repeat, so searching for matches costs much time and saves nothing.
-        compressor = zlib.compressobj(wbits=-15, strategy=zlib.Z_RLE)
-        return compressor.compress(piece) + compressor.flush(zlib.Z_SYNC_FLUSH)
-
-    yield b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
-    yield from in_threads(deflate, (p[piece] for p in parts for piece in blocks(len(p), _PIECE)))
-    yield zlib.compressobj(wbits=-15).flush()
-    checksum = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    yield struct.pack("<II", checksum, sum(map(len, parts)) % (1 << 32))
