@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 # Importing a module of maths lists its functions in `scalar.FUNCTIONS`.
@@ -55,9 +56,11 @@ def callback(function: Callable[..., Any], variant: str, signature: Any, **names
 class _ForgivingCache(FunctionCache):
     """A full disk or a damaged file costs a compilation, and nothing else."""
 
-    def load_overload(self, *key: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own method first imports all it needs to compile, SciPy too: a second's work.
+        rtsys.initialize(context)
         with suppress(OSError, EOFError, UnpicklingError):
-            return super().load_overload(*key)
+            return self._load_overload(signature, context)
 
     def save_overload(self, *entry: Any) -> None:
         with suppress(OSError, EOFError, UnpicklingError):

@@ -6,7 +6,7 @@ from tilesplat.cpu import canvas as c
 from tilesplat.cpu.canvas import PLANE, Blending
 from tilesplat.cpu.compiler import inline
 from tilesplat.cpu.elementary import exp2, rough_exp2
-from tilesplat.cpu.lanes import WIDTH, Lanes, load, negative, store, where
+from tilesplat.cpu.lanes import WIDTH, Lanes, either_bits, load, negative, store, where
 from tilesplat.cpu.layout import COLOR, DEPTH, RECORD, Projected
 from tilesplat.cpu.primitives import Pointer, at, from_bits
 from tilesplat.maths.footprint import MAX_ALPHA
@@ -96,11 +96,14 @@ def _blend_others(
     """`light` is what reached the splat."""
     index = at(splats.indices, slot)[0]
     if mode & c.WITH_MEDIAN:
-        median, left = at(pixels, c.MEDIAN_DEPTH), light - weight
-        store(median, where((light > HALF) & (left <= HALF), depth, load(median)))
+        crosses_half = (light > HALF) & (light - weight <= HALF)
+        _add(at(pixels, c.MEDIAN_DEPTH), where(crosses_half, depth, ZERO))
     if mode & c.WITH_INDEX:
         best_weight, best_index = at(pixels, c.BEST_WEIGHT), at(pixels, c.BEST_INDEX)
-        store(best_index, where(weight > load(best_weight), from_bits(index), load(best_index)))
+        # One is kept and the other zero. A plain choice would become a masked store, which is slow.
+        better = weight > load(best_weight)
+        old = where(weight <= load(best_weight), load(best_index), ZERO)
+        store(best_index, either_bits(where(better, from_bits(index), ZERO), old))
         store(best_weight, max(weight, load(best_weight)))
     if mode & c.WITH_COUNT:
         _add(at(pixels, c.COUNT), where(weight > ZERO, ONE, ZERO))

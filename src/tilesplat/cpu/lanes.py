@@ -138,6 +138,14 @@ def negative(typer: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def either_bits(typer: Any, first: Any, second: Any) -> Any:
+    """The bitwise or."""
+    return _LANES(first, second), lambda _, builder, __, values: builder.bitcast(
+        builder.or_(*(builder.bitcast(value, _INTS) for value in values)), _FLOATS
+    )
+
+
+@intrinsic
 def add_to_exponent(typer: Any, lanes: Any, amounts: Any) -> Any:
     """`lanes` times 2ⁿ, where n is the low nine bits of `amounts`, in two's complement."""
 

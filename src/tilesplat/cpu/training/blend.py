@@ -27,7 +27,10 @@ def blend(
     """Takes bins until none is left. `stride` is between the rows of the values."""
     canvas = local(_CANVAS, np.float32)
     staged, touched = local(STAGED_FLOATS, np.float32), local(BATCH, np.int64)
-    while (number := take_next(at(queue, 0))) < bins:
+    while True:
+        number = take_next(at(queue, 0))
+        if number >= bins:
+            return
         window, count = open_bin(order, number, at(items, 0))
         for place in range(_CHANNELS + paint.channels * PLANE):
             canvas[place] = ONE if place < _END else ZERO

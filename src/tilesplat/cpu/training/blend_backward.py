@@ -44,7 +44,10 @@ def blend_backward(
     canvas, sums = local(_CANVAS, np.float32), local(_SUMS, np.float32)
     staged, touched = local(STAGED_FLOATS, np.float32), local(BATCH, np.int64)
     cell_ends = local(_CELLS, np.int64)
-    while (number := take_next(at(queue, 0))) < bins:
+    while True:
+        number = take_next(at(queue, 0))
+        if number >= bins:
+            return
         window, _ = open_bin(order, number, at(items, 0))
         end = _read(canvas, cell_ends, window, paint, pixels)
         for first in range((end - 1) // BATCH * BATCH, -1, -BATCH):
@@ -53,7 +56,8 @@ def blend_backward(
             for cell in range(_CELLS):
                 alive |= (cell_ends[cell] > first) << cell
             for k in range(size - 1, -1, -1):
-                if cells := touched[k] & alive:
+                cells = touched[k] & alive
+                if cells:
                     splat = items[first + k]
                     values = at(floats_at(paint.values), stride * splat)
                     _remove_splat(at(staged, k), values, first + k, cells, paint, canvas, sums)
