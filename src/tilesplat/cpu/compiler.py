@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar
@@ -22,13 +23,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}, "_nrt": False}
 
 
-def _digest_of_sources() -> str:
-    package = Path(__file__).parent.parent
-    paths = sorted([*package.glob("cpu/*.py"), *package.glob("maths/*.py")])
+@cache
+def _digest_of_sources(folder: Path) -> str:
+    """Of all that a kernel in `folder` can inline."""
+    here = Path(__file__).parent
+    paths = sorted({*folder.glob("*.py"), *here.glob("*.py"), *here.parent.glob("maths/*.py")})
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
-
-
-_DIGEST = _digest_of_sources()
 
 
 def inline(function: F) -> F:
@@ -81,7 +81,8 @@ def _variant_of(function: Any, variant: str, **names: Any) -> Any:
     """
     scope = function.__globals__ | names if names else function.__globals__
     copy = type(function)(function.__code__, scope)
-    copy.__qualname__ = f"{function.__name__}_{variant}_{_DIGEST}"
+    digest = _digest_of_sources(Path(function.__code__.co_filename).parent)
+    copy.__qualname__ = f"{function.__name__}_{variant}_{digest}"
     return copy
 
 
