@@ -13,6 +13,9 @@ from tilesplat.maths.vectors import Axes, along, cross, dot, scaled
 Shape = tuple[float, float, float]  # a, b, c
 
 MAX_ALPHA = f32(0.99)
+# A pixel stops before the splat that would leave it this little. Two splats at the largest alpha
+# leave a hair over 1e-4, and float32 must not round that into a stop.
+LEAST_LIGHT = f32(0.9999e-4)
 _K = f32(0.5 * math.log2(math.e))
 _ROOT_K = f32(math.sqrt(_K))
 _LEAST_VARIANCE = f32(1e-12)  # Keeps an edge-on disc finite when the filter is off.

@@ -13,7 +13,7 @@ from tilesplat.cuda.kernels.pixels import Pixel, image
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant
 from tilesplat.cuda.toolchain.primitives import Floats, Ints, shared_shorts
-from tilesplat.maths.footprint import MAX_ALPHA, Shape, log_alpha
+from tilesplat.maths.footprint import LEAST_LIGHT, MAX_ALPHA, Shape, log_alpha
 from tilesplat.maths.scalar import i32
 from tilesplat.maths.view import LOG_CUTOFF
 
@@ -121,5 +121,7 @@ def _weigh(
     alpha = min(cutoff * math.exp2(excess), MAX_ALPHA)
     weight = light * (alpha if counts else 0.0)
     left = light - weight
-    stops = left <= least_light
-    return 0.0 if stops else weight, -abs(light) if stops else left, depth, user
+    # At the definition's limit a pixel stops before the splat; at a looser one, after it.
+    too_dark = left <= min(least_light, LEAST_LIGHT)
+    left = -abs(light) if too_dark else -left if left <= least_light else left
+    return 0.0 if too_dark else weight, left, depth, user

@@ -20,6 +20,7 @@ from tilesplat.cuda.toolchain.kernel import Kernel
 from tilesplat.cuda.toolchain.primitives import Primitive
 
 _MAX_THREADS_PER_SM = {75: 1024, 80: 2048, 90: 2048, 100: 2048, 103: 2048}  # Others: 1536.
+_SHARED_KB_PER_SM = {75: 64, 80: 164, 87: 164, 90: 228, 100: 228, 103: 228}  # Others: 100.
 
 
 def _device(function: Callable[..., Any]) -> Any:
@@ -130,6 +131,7 @@ def _compile(kernel: Kernel, architecture: int) -> bytes:
         for pointee in kernel.parameters.values()
     ]
     room = _MAX_THREADS_PER_SM.get(architecture, 1536) // kernel.threads
+    room = min(room, 256 * _SHARED_KB_PER_SM.get(architecture, 100) // max(kernel.shared_words, 1))
     cubin: bytes = compiler.compile_cubin(
         function,
         types.void(*parameters),
