@@ -9,13 +9,28 @@ import argparse
 import importlib.util
 import json
 import os
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-ENDINGS = (".ply", ".compressed.ply", ".splat", ".spz", ".sog", ".glb")
+import numpy as np
+
+import tilesplat
+
+# The files that tilesplat writes: their version, and splat-transform's flags for the same.
+WRITTEN = {
+    "a.ply": (None, []),
+    "a.compressed.ply": (None, []),
+    "a.splat": (None, None),
+    "v4.spz": (4, []),
+    "v3.spz": (3, ["--spz-version", 3]),
+    "v2.sog": (2, ["--sog-version", 2]),
+    "v3.sog": (3, []),
+    "a.glb": (None, []),
+}
 
 MEASURE = """
 import json, re, sys, time
@@ -27,7 +42,10 @@ peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) 
 print(json.dumps([wall, cpu, peak]))
 """
 LOAD = ("import tilesplat", "tilesplat.load(sys.argv[1])")
-SAVE = ("import tilesplat; s = tilesplat.load(sys.argv[1])", "tilesplat.save(s, sys.argv[2])")
+SAVE = (
+    "import tilesplat; s = tilesplat.load(sys.argv[1])",
+    "tilesplat.save(s, sys.argv[2], version=int(sys.argv[3]) or None)",
+)
 GSPLY = ("import gsply", "gsply.plyread(sys.argv[1])")
 
 
@@ -49,10 +67,67 @@ def peer(options, *arguments):
     try:
         subprocess.run(command, check=True, capture_output=True, timeout=options.timeout)
     except subprocess.TimeoutExpired:
-        return f"over {options.timeout:g} s"
+        return f"over {options.timeout:g} s ({sum(os.times()[2:4]) - before:.0f} CPU s so far)"
     except subprocess.CalledProcessError:
         return "failed"
     return f"{time.perf_counter() - start:.2f} s ({sum(os.times()[2:4]) - before:.2f} CPU s)"
+
+
+def write_ksplat(scene, path):
+    """Uncompressed, at the format's highest SH degree."""
+    count, scene = len(scene), tilesplat.edit.lower_degree(scene, 2)
+    header = struct.pack("<BB2x4I", 0, 1, 1, 1, count, count).ljust(4096, b"\0")
+    section = struct.pack("<2I32xH", count, count, scene.sh_degree).ljust(1024, b"\0")
+    parts = scene.means, scene.scales, scene.quats, scene.opacities[:, None]
+    rows = np.hstack([*parts, scene.sh[:, 1:].reshape(count, -1)])  # Colours need not be right.
+    path.write_bytes(header + section + rows.tobytes())
+
+
+def write_ascii(scene, path):
+    """A hundredth of the splats, a hundred times."""
+    tilesplat.save(tilesplat.edit.select(scene, slice(0, None, 100)), path)
+    header, _, body = path.read_bytes().partition(b"end_header\n")
+    rows = np.frombuffer(body, "<f4").reshape(-1, header.count(b"property"))
+    header = header.replace(b"vertex %d" % len(rows), b"vertex %d00" % len(rows))
+    text = "".join(" ".join(f"{value:.7g}" for value in row) + "\n" for row in rows.tolist())
+    header = header.replace(b"binary_little_endian", b"ascii")
+    path.write_bytes(header + b"end_header\n" + text.encode() * 100)
+
+
+def write_usd(scene, path):
+    from pxr import Usd, Vt
+
+    stage = Usd.Stage.CreateNew(str(path))
+    prim = stage.DefinePrim("/Splats", "ParticleField3DGaussianSplat")
+    for name, values in {
+        "positions": Vt.Vec3fArray.FromNumpy(scene.means),
+        "orientations": Vt.QuatfArray.FromNumpy(np.roll(scene.quats, -1, axis=1)),
+        "scales": Vt.Vec3fArray.FromNumpy(scene.scales),
+        "opacities": Vt.FloatArray.FromNumpy(scene.opacities),
+        "radiance:sphericalHarmonicsDegree": scene.sh_degree,
+        "radiance:sphericalHarmonicsCoefficients": Vt.Vec3fArray.FromNumpy(scene.sh.reshape(-1, 3)),
+    }.items():
+        prim.GetAttribute(name).Set(values)
+    stage.Save()
+
+
+ONLY_READ = {"a.ksplat": write_ksplat, "ascii.ply": write_ascii, "a.usdc": write_usd}
+
+
+def compare(name, ply, options):
+    path, rounds = ply.with_name(name), range(options.rounds)
+    version, flags = WRITTEN.get(name, (None, None))
+    if name in WRITTEN:
+        print(f"{name}: save", shown([measure(SAVE, ply, path, version or 0) for _ in rounds]))
+    else:
+        ONLY_READ[name](tilesplat.load(ply), path)
+    loaded = shown([measure(LOAD, path) for _ in rounds])
+    print(f"{name}: load {loaded}; {path.stat().st_size / 1e6:.0f} MB on disk", flush=True)
+    if options.splat_transform:
+        print("  splat-transform, to PLY:", peer(options, path, ply.with_name("back.ply")))
+        if flags is not None:
+            print("  splat-transform, from PLY:", peer(options, ply, *flags, path), flush=True)
+    path.unlink(missing_ok=True)
 
 
 def main():
@@ -61,25 +136,17 @@ def main():
     parser.add_argument("--splat-transform", help="its executable")
     parser.add_argument("--timeout", type=float, default=120)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=[*WRITTEN, *ONLY_READ])
     options = parser.parse_args()
-    rounds = range(options.rounds)
     with tempfile.TemporaryDirectory() as folder:
         ply = Path(folder, "source.ply")
-        measure(SAVE, options.scene, ply)
+        measure(SAVE, options.scene, ply, 0)
         if importlib.util.find_spec("gsply"):
             runs = [(measure(LOAD, ply), measure(GSPLY, ply)) for _ in range(7)]
             ours, theirs = map(shown, zip(*runs, strict=True))
             print(f"load PLY: {ours}; gsply {theirs}", flush=True)
-        for ending in ENDINGS:
-            path = Path(folder, "scene" + ending)
-            saved = shown([measure(SAVE, ply, path) for _ in rounds])
-            loaded = shown([measure(LOAD, path) for _ in rounds])
-            print(f"{ending}: {path.stat().st_size / 1e6:.0f} MB, load {loaded}, save {saved}")
-            if options.splat_transform:
-                back, out = Path(folder, "back.ply"), Path(folder, "peer" + ending)
-                written = "no writer" if ending == ".splat" else peer(options, ply, out)
-                print(f"  splat-transform: to PLY {peer(options, path, back)}, from PLY {written}")
-            sys.stdout.flush()
+        for name in options.only or [*WRITTEN, *ONLY_READ]:
+            compare(name, ply, options)
 
 
 if __name__ == "__main__":

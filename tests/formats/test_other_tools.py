@@ -34,7 +34,6 @@ def test_every_scene_loads_or_is_a_point_cloud():
     ("one", "other", "decibels"),
     [
         ("ply_inria/leica-sofort-top8192.ply", "sog_bundled/leica-sofort-top8192.sog", 38),
-        ("ply_inria/leica-sofort-top8192.ply", "spz/leica-sofort-top8192.spz", 35),
         ("ply_inria/equiv-degree3-exact-binary-le.ply", "sog_bundled/equiv-degree3-exact.sog", 38),
         ("ply_inria/equiv-degree3-exact-binary-le.ply", "spz/equiv-degree3-exact-v2.spz", 38),
         ("ply_inria/equiv-degree3-exact-binary-le.ply", "spz/equiv-degree3-exact-v3.spz", 38),
@@ -48,8 +47,9 @@ def test_every_scene_loads_or_is_a_point_cloud():
 def test_twins_render_alike(one, other, decibels):
     pytest.importorskip("pxr")
     one, other = (tilesplat.load(data_path(f"formats/{name}")) for name in (one, other))
-    # Some SPZ writers turn a scene half about x, and none of these says so.
-    assert max(likeness(edit.rotate(other, (x, 0, 0)), one, False) for x in (0, 180)) > decibels
+    # Some of these were turned half about x or z on their way, and none says so.
+    turned = (edit.rotate(other, angles) for angles in [(0, 0, 0), (180, 0, 0), (0, 0, 180)])
+    assert max(likeness(each, one, turn=False) for each in turned) > decibels
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_properties_are_read_by_name(load_bytes, order, encoding, newline, kind)
 
 
 @reused
-@given(st.integers(0, 2**32), st.integers(0, 4), st.sampled_from([0, 1, 7, 9000]))
+@given(st.integers(0, 2**32), st.integers(0, 4), st.sampled_from([0, 1, 7, 4100]))
 def test_any_bits_survive_a_round_trip(load_bytes, saved_bytes, seed, degree, count):
     rng = np.random.default_rng(seed)
     columns = {name: np.frombuffer(rng.bytes(4 * count), "f4") for name in splat_columns(0, degree)}

@@ -9,6 +9,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import random_scene
 
 import tilesplat
@@ -84,6 +85,27 @@ def test_loose_and_streamed_sog(tmp_path, saved_bytes):
     meta |= {"environment": "sky/meta.json", "tree": {"children": leaves}}
     (tmp_path / "lod-meta.json").write_text(json.dumps(meta))
     assert_same_splats(tilesplat.load(tmp_path), edit.select(whole, np.r_[2:7, 20:25, :40]), 0)
+
+
+def test_sog_version_1_and_blind_data(tmp_path, saved_bytes):
+    zipfile.ZipFile(io.BytesIO(saved_bytes(SCENE, ".sog"))).extractall(tmp_path)
+    meta = json.loads((tmp_path / "meta.json").read_text())
+    del meta["version"], meta["count"], meta["shN"]
+    meta["means"]["shape"] = [40, 3]
+    meta["scales"] = {"files": ["scales.webp"], "mins": [-5] * 3, "maxs": [0, 1, 2]}
+    meta["sh0"] = {"files": ["sh0.webp"], "mins": [-1, -1, -1, -4], "maxs": [1, 1, 1, 4]}
+    fields = [{"name": "id", "type": "u16"}, {"name": "t", "type": "unorm8", "range": [1, 3]}]
+    meta["blind"] = [{"files": ["sh0.webp"], "fields": fields}]
+    (tmp_path / "meta.json").write_text(json.dumps(meta))
+    scene = tilesplat.load(tmp_path / "meta.json")
+    sh0, scales = (
+        np.reshape(Image.open(tmp_path / name).convert("RGBA"), (-1, 4))[:40] / 255
+        for name in ("sh0.webp", "scales.webp")
+    )
+    np.testing.assert_allclose(scene.opacities, 1 / (1 + np.exp(4 - 8 * sh0[:, 3])), atol=1e-6)
+    np.testing.assert_allclose(np.log(scene.scales[:, 2]), 7 * scales[:, 2] - 5, atol=1e-5)
+    np.testing.assert_allclose(scene.extras.properties["id"], sh0[:, :2] @ (255, 255 * 256))
+    np.testing.assert_allclose(scene.extras.properties["t"], 1 + 2 * sh0[:, 2], atol=1e-6)
 
 
 def as_gltf(data, binary):

@@ -1,5 +1,6 @@
 """Editing scenes. Each function returns a new scene, which shares the arrays that are unchanged."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -118,7 +119,11 @@ def drop_faint(scene: Scene, min_opacity: float = 1 / 255) -> Scene:
 def lower_degree(scene: Scene, degree: int) -> Scene:
     """Drop the harmonics above `degree`, if there are any."""
     check_choice("the SH degree", degree, range(MAX_SH_DEGREE + 1))
-    return scene.replace(sh=np.ascontiguousarray(scene.sh[:, : (degree + 1) ** 2]))
+    if degree >= scene.sh_degree:
+        return scene.replace()
+    comments = (re.sub(r"^(SH degree:) *\d+", rf"\1 {degree}", c) for c in scene.metadata.comments)
+    metadata = replace(scene.metadata, comments=tuple(comments))
+    return scene.replace(sh=scene.sh[:, : (degree + 1) ** 2].copy(), metadata=metadata)
 
 
 def convert_colors(scene: Scene, space: ColorSpace) -> Scene:

@@ -21,7 +21,7 @@ _SH_PLACES = np.vstack([np.arange(9).reshape(3, 3).T, np.arange(9, 24).reshape(3
 
 
 class _Section(NamedTuple):
-    count: int
+    splats: int
     capacity: int
     bucket_capacity: int
     buckets: int
@@ -54,7 +54,7 @@ def read(path: Path) -> Scene:
 def _read_section(
     data: Array, section: _Section, level: int, sh_range: tuple[float, float]
 ) -> tuple[Scene, int]:
-    if section.degree > 2 or section.count > section.capacity:
+    if section.degree > 2 or section.splats > section.capacity:
         raise FormatError("a section has an SH degree above 2, or more splats than room")
     mean, shape, sh = _TYPES[level]
     places = _SH_PLACES[: (section.degree + 1) ** 2 - 1]
@@ -63,8 +63,8 @@ def _read_section(
     start = 4 * section.partial_buckets + section.buckets * section.bucket_bytes
     length = start + section.capacity * record.itemsize
     need_bytes(length, len(data), f"a section of {section.capacity:,} splats")
-    rows = data[start:length].view(record)[: section.count]
-    scene = blank_scene(section.count, section.degree)
+    rows = data[start:length].view(record)[: section.splats]
+    scene = blank_scene(section.splats, section.degree)
 
     def decode(block: slice) -> None:
         part = rows[block]
@@ -76,7 +76,7 @@ def _read_section(
             low + higher * np.float32((high - low) / 255) if level == 2 else higher
         )
 
-    for_blocks(decode, section.count)
+    for_blocks(decode, section.splats)
     if level:
         half_range = section.half_range or 32767
         scene.means -= half_range
@@ -92,7 +92,7 @@ def _bucket_centres(data: Array, section: _Section) -> Array:
     if section.full_buckets + len(partial) > len(centres):
         raise FormatError("a section uses more buckets than it has")
     sizes = np.concatenate([np.full(section.full_buckets, section.bucket_capacity), partial])
-    ends = np.cumsum(sizes).clip(0, section.count)
-    if ends.max(initial=0) < section.count:
+    ends = np.cumsum(sizes).clip(0, section.splats)
+    if ends.max(initial=0) < section.splats:
         raise FormatError("a section's buckets hold fewer splats than it has")
     return np.repeat(centres[: len(ends)], np.diff(ends, prepend=0), axis=0)

@@ -90,7 +90,7 @@ def check_output(path: str | os.PathLike[str], version: int | None = None) -> st
 
 
 def _shortfall(scene: Scene, target: Target) -> tuple[bool, int]:
-    return scene.sh_degree > target.degree, np.count_nonzero(scene.opacities > target.opacity)
+    return scene.sh_degree > target.degree, int((scene.opacities > target.opacity).sum())
 
 
 def _fitted(scene: Scene, target: Target, notes: list[str]) -> Scene:

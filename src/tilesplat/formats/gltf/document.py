@@ -34,9 +34,7 @@ class Document:
         self._buffers: dict[int, Array] = {}
         with path.open("rb") as file:
             binary = file.read(4) == MAGIC
-        self.json: Json = (
-            self._read_chunks(np.fromfile(path, np.uint8)) if binary else read_json(path)
-        )
+        self.json: Json = self._read_chunks(_mapped(path)) if binary else read_json(path)
 
     def entry(self, kind: str, index: Any) -> Json:
         entries = self.json.get(kind, ())
@@ -115,7 +113,7 @@ class Document:
                 self._buffers[index] = np.frombuffer(data, np.uint8)
             else:
                 path = self._folder.path(unquote(buffer["uri"]))
-                self._buffers[index] = np.memmap(path, np.uint8, "r").view(np.ndarray)
+                self._buffers[index] = _mapped(path)
         return self._buffers[index]
 
     def _items(self, source: Json, shape: tuple[int, int], dtype: np.dtype) -> Array:
@@ -126,6 +124,10 @@ class Document:
             raise FormatError(f"a byteStride of {stride} is less than its items' {size} bytes")
         need_bytes((shape[0] - 1) * stride + size, len(data), f"an accessor of {shape[0]:,} items")
         return np.ndarray(shape, dtype, data, strides=(int(stride), dtype.itemsize))
+
+
+def _mapped(path: Path) -> Array:
+    return np.memmap(path, np.uint8, "r").view(np.ndarray)
 
 
 def _local_matrix(node: Json) -> Array:

@@ -1,5 +1,7 @@
 """Reading the splat primitives of a glTF scene, each through its node's transform."""
 
+import functools
+import itertools
 import logging
 import math
 from dataclasses import replace
@@ -10,7 +12,7 @@ import numpy as np
 from tilesplat.core.arrays import Array, as_array
 from tilesplat.core.axes import AXES
 from tilesplat.core.camera import MAX_SIDE, Camera
-from tilesplat.core.errors import FormatError
+from tilesplat.core.errors import FormatError, LimitError
 from tilesplat.core.scene import MAX_SH_DEGREE, Metadata, Scene
 from tilesplat.formats import edit
 from tilesplat.formats.blocks import for_blocks
@@ -20,6 +22,7 @@ from tilesplat.formats.comments import with_comments
 from tilesplat.formats.gltf.document import EXTENSION, Document, Json, sh_attribute
 from tilesplat.formats.spz import read as spz
 
+MAX_PRIMITIVES = 65536
 _OLD_SPZ = "KHR_spz_gaussian_splats_compression"
 _SPZ = (f"{EXTENSION}_compression_spz_2", f"{EXTENSION}_compression_spz")
 _CAMERA_HEIGHT = 1080  # glTF's cameras have no size in pixels
@@ -28,15 +31,7 @@ _CAMERA_HEIGHT = 1080  # glTF's cameras have no size in pixels
 def read(path: Path) -> Scene:
     document = Document(path)
     nodes = list(document.nodes())
-    placed = [
-        (primitive, matrix)
-        for node, matrix in nodes
-        if "mesh" in node
-        for primitive in document.entry("meshes", node["mesh"])["primitives"]
-        if {EXTENSION, _OLD_SPZ} & set(primitive.get("extensions", ()))
-    ]
-    if not placed:
-        raise FormatError(f"this glTF has no Gaussian splats: no primitive uses {EXTENSION}")
+    placed = _placed(document, nodes)
     degree = max(_degree(_attributes(primitive)) for primitive, _ in placed)
     check_size(sum(_count(document, primitive) for primitive, _ in placed), degree)
     scene = edit.merge([edit.transform(_primitive(document, p), matrix) for p, matrix in placed])
@@ -45,6 +40,28 @@ def read(path: Path) -> Scene:
     extras = document.json.get("asset", {}).get("extras")
     comments = extras.get("tilesplat_comments", ()) if isinstance(extras, dict) else ()
     return scene.replace(metadata=with_comments(metadata, comments))
+
+
+def _placed(document: Document, nodes: list[tuple[Json, Array]]) -> list[tuple[Json, Array]]:
+    """Each instance of a splat primitive, with its matrix."""
+
+    @functools.cache
+    def splats_of(mesh: int) -> list[Json]:
+        primitives = document.entry("meshes", mesh)["primitives"]
+        return [p for p in primitives if {EXTENSION, _OLD_SPZ} & set(p.get("extensions", ()))]
+
+    found = (
+        (primitive, matrix)
+        for node, matrix in nodes
+        if "mesh" in node
+        for primitive in splats_of(node["mesh"])
+    )
+    placed = list(itertools.islice(found, MAX_PRIMITIVES + 1))
+    if len(placed) > MAX_PRIMITIVES:
+        raise LimitError(f"a glTF scene may place at most {MAX_PRIMITIVES:,} splat primitives")
+    if not placed:
+        raise FormatError(f"this glTF has no Gaussian splats: no primitive uses {EXTENSION}")
+    return placed
 
 
 def _attributes(primitive: Json) -> Json:

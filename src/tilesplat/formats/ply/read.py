@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def _read_splats(table: Table) -> Scene:
 
 def _copier(dtype: np.dtype, names: Sequence[str]) -> Callable[[Array, Array], None]:
     """A function that copies these fields of some records into the columns of a matrix."""
-    fields = dtype.fields or {}
+    fields: Any = dtype.fields
     offsets = np.array([fields[name][1] for name in names])
     start = int(offsets.min())
     places, misaligned = np.divmod(offsets - start, 4)

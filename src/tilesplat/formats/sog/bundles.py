@@ -52,7 +52,7 @@ def _finest_runs(tree: dict[str, Any], names: list[str]) -> dict[str, list[range
         # A leaf with no level 0 is empty at full quality: its coarse splats stand for neighbours.
         if run := (node.get("lods") or {}).get("0"):
             file, start, count = (whole(run[key], key) for key in ("file", "offset", "count"))
-            runs[names[file]].append(range(start, start + count))
+            runs[posixpath.normpath(names[file])].append(range(start, start + count))
     return runs
 
 
