@@ -28,7 +28,7 @@ _PIPE_BYTES = 1 << 20
 
 # sRGB pixels to BT.709 YUV, tagged with sRGB's transfer curve so that players apply no other.
 _TO_YUV = (
-    "scale=out_color_matrix=bt709:out_range=tv:flags=area,"
+    "scale=out_color_matrix=bt709:out_range=tv:flags=area{more_flags},"
     "format=yuv420p,"
     "setparams=colorspace=bt709:color_primaries=bt709:color_trc=iec61966-2-1:range=tv"
 )
@@ -96,11 +96,13 @@ def _filters(suffix: str, width: int, height: int, fps: float) -> str:
     if suffix == ".gif":
         return f"fps={_GIF_MAX_FPS},{_TO_PALETTE}" if fps > _GIF_MAX_FPS else _TO_PALETTE
     right, bottom = width % 2, height % 2
+    # Without this slower flag, FFmpeg 7 tints the last column of an odd width.
+    to_yuv = _TO_YUV.format(more_flags="+full_chroma_inp" if right else "")
     if suffix == ".mp4" and (right or bottom):
         # The H.264 that every player takes has even sides: repeat the last column or row.
         pad = f"format=gbrp,pad={width + right}:{height + bottom}"
-        return f"{pad},fillborders=right={right}:bottom={bottom}:mode=smear,{_TO_YUV}"
-    return _TO_YUV
+        return f"{pad},fillborders=right={right}:bottom={bottom}:mode=smear,{to_yuv}"
+    return to_yuv
 
 
 def _encode(command: list[str], images: Iterable[Array]) -> None:
