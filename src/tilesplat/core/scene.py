@@ -136,7 +136,8 @@ class Scene:
     def bulk(self) -> Bulk:
         """The scene's centre and size, from an even sample of its splats."""
         step = len(self) // _BULK_SAMPLE + 1
-        means = self.means[::step].astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            means = self.means[::step].astype(np.float64)
         sizes = np.abs(self.scales[::step]).max(axis=1, initial=0)
         finite = np.isfinite(means).all(axis=1) & np.isfinite(sizes)
         if not finite.any():

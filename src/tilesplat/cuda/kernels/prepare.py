@@ -74,7 +74,7 @@ def bound(splats: Ints, first: int, stop: int, scene: int, count: int, bounds: F
         0.5 * _greatest(mean[k], drawn) - 0.5 * _greatest(-mean[k], drawn) for k in range(3)
     )
     offset = (mean[0] - centre[0], mean[1] - centre[1], mean[2] - centre[2])
-    radius = _greatest(min(length(offset), 1e30), drawn)
+    radius = _greatest(length(offset), drawn)  # If it overflows, the cluster is never culled.
     largest = _greatest(max(max(scales[0], scales[1]), scales[2]), drawn)
     if gpu.lane_index() == 0:
         own = bounds + BOUNDS_WORDS * (slot >> 5)

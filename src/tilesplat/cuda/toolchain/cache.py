@@ -33,7 +33,7 @@ _CHILD = (
 )
 _MOST_CHILDREN = 4
 _PACKAGE = Path(__file__).parent.parent.parent
-_SOURCES = ("cuda/kernels", "cuda/toolchain", "maths")
+_SOURCES = ("cuda/*/*.py", "maths/*.py", "core/training.py")
 
 
 def cache_folder() -> Path:
@@ -65,8 +65,8 @@ def compile_kernels(kernels: Sequence[Kernel], architecture: int) -> list[bytes]
     children = min(len(kernels), os.cpu_count() or 1, _MOST_CHILDREN)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(children) as threads:
         jobs = [(Path(scratch, str(number)), kernel) for number, kernel in enumerate(kernels)]
-        shares = (dict(jobs[first::children]) for first in range(children))
-        list(threads.map(_run_child, (pickle.dumps((architecture, share)) for share in shares)))
+        job = pickle.dumps((architecture, dict(reversed(jobs))))  # The last stages take longest.
+        list(threads.map(_run_child, [job] * children))
         return [path.read_bytes() for path, _ in jobs]
 
 
@@ -106,5 +106,5 @@ def _write(path: Path, content: bytes) -> None:
 
 @cache
 def _sources_hash() -> str:
-    files = (file for folder in _SOURCES for file in sorted((_PACKAGE / folder).glob("*.py")))
+    files = (file for pattern in _SOURCES for file in sorted(_PACKAGE.glob(pattern)))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

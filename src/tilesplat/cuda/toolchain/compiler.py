@@ -1,6 +1,7 @@
 """The one module that knows numba-cuda-mlir. It runs as a process of its own; see cache.py.
 
-It reads a pickled (architecture, {path: kernel}) from its input and writes a cubin to each path.
+It reads a pickled (architecture, {path: kernel}) from its input and writes a cubin to each path
+that no sibling process has taken.
 """
 
 import ast
@@ -146,4 +147,8 @@ def main() -> None:
     architecture, kernels = pickle.load(sys.stdin.buffer)
     _state_architecture(architecture)
     for path, kernel in kernels.items():
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            continue
         path.write_bytes(_compile(kernel, architecture))

@@ -4,7 +4,7 @@ A kernel and the plain functions it calls are rewritten on their way to a compil
 
 - Numbers are 32 bits wide: `0.5` is a float32, and integer results wrap. Only an offset that is
   added to a pointer is 64 bits. An integer still needs `f32()` to meet a float.
-- `V` is the variant being compiled. It, globals and keyword-only arguments are constants. An
+- `V` is the variant being compiled. It, outer names and keyword-only arguments are constants. An
   expression of constants is evaluated, and an `if` on one keeps a single branch.
 - `tuple(... for i in constants)` and `for i in unrolled(constants)` are written out.
 - `range` counts upward only, and is unrolled only if its bounds are constants.
@@ -17,6 +17,7 @@ import builtins
 import copy
 import inspect
 import math
+import textwrap
 from collections.abc import Callable, Iterable
 from functools import cache
 from types import FunctionType
@@ -55,7 +56,8 @@ def unrolled(values: Iterable[T]) -> Iterable[T]:
 
 
 def _power(base: float, exponent: float) -> float:
-    return cast(float, exp2(exponent * log2(base)))
+    power: float = exp2(exponent * log2(base))
+    return power
 
 
 class Linker:
@@ -121,13 +123,15 @@ class Linker:
         return result
 
 
-_source = cache(inspect.getsource)
+@cache
+def _source(function: Any) -> str:
+    return textwrap.dedent(inspect.getsource(function))
 
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, linker: Linker, function: Any, constants: dict[str, object]) -> None:
         self.linker = linker
-        known = vars(builtins) | function.__globals__
+        known = vars(builtins) | function.__globals__ | inspect.getclosurevars(function).nonlocals
         variables = set(function.__code__.co_varnames + function.__code__.co_cellvars)
         self.known = {name: value for name, value in known.items() if name not in variables}
         self.known |= constants | {"_loop_step": primitives.loop_step}
