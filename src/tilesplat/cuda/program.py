@@ -70,6 +70,7 @@ def build_program(
     projection = _project_variant(encoding, settings, scenery.lens, blending.details)
     sorting = SortVariant(sizes.run_bits)
     project_blocks, sort_blocks = 4 if encoding.fields else 2, 1280 // sorting.threads
+    blend_blocks = 2 if "features" in settings.outputs else 3 if blending.exact else 4
     kernels = [
         Kernel(cull.begin, None, cull.THREADS),
         Kernel(cull.cull, cull.CullVariant(scenery.lens, projection.wide), cull.THREADS),
@@ -77,7 +78,7 @@ def build_program(
         Kernel(plan.plan, sorting, plan.THREADS, 1, plan.SHARED_WORDS),
         Kernel(fill.fill, fill.FillVariant(blending.wraps), fill.THREADS, 8),
         Kernel(sort.sort, sorting, sorting.threads, sort_blocks, sorting.shared_words),
-        Kernel(blend.blend, blending, blending.threads, 4 - blending.exact, blending.shared_words),
+        Kernel(blend.blend, blending, blending.threads, blend_blocks, blending.shared_words),
     ]
     if settings.outputs & {"visible", "stats"}:
         kernels.append(Kernel(project.mark_visible, None, project.THREADS))

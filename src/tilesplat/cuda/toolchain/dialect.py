@@ -118,7 +118,7 @@ class Linker:
                 node.end_lineno, node.col_offset, node.end_col_offset = node.lineno, 0, 0  # type: ignore[attr-defined]
         defined: dict[str, Any] = {}
         exec(compile(module, function.__code__.co_filename, "exec"), self.namespace, defined)
-        result: Callable[..., Any] = defined[function.__name__]
+        result: Callable[..., Any] = defined[tree.name]
         result.__qualname__ += f"_{len(self.namespace)}"  # Compilers tell functions apart by name.
         return result
 
