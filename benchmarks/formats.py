@@ -47,6 +47,7 @@ SAVE = (
     "tilesplat.save(s, sys.argv[2], version=int(sys.argv[3]) or None)",
 )
 GSPLY = ("import gsply", "gsply.plyread(sys.argv[1])")
+GSPLY_CPP = ("import gsply; gsply.use_backend('cpp')", GSPLY[1])
 
 
 def measure(task, *arguments):
@@ -142,9 +143,9 @@ def main():
         ply = Path(folder, "source.ply")
         measure(SAVE, options.scene, ply, 0)
         if importlib.util.find_spec("gsply"):
-            runs = [(measure(LOAD, ply), measure(GSPLY, ply)) for _ in range(7)]
-            ours, theirs = map(shown, zip(*runs, strict=True))
-            print(f"load PLY: {ours}; gsply {theirs}", flush=True)
+            runs = [[measure(task, ply) for task in (LOAD, GSPLY, GSPLY_CPP)] for _ in range(7)]
+            ours, theirs, native = map(shown, zip(*runs, strict=True))
+            print(f"load PLY: {ours}; gsply {theirs}; its C++ back end {native}", flush=True)
         for name in options.only or [*WRITTEN, *ONLY_READ]:
             compare(name, ply, options)
 

@@ -134,7 +134,7 @@ def _find_dataparser(source: Path, scene: PathLike | None) -> Path | None:
             return runs[0]
     raise InputError(
         f"{scene} was trained by nerfstudio, in another world than {source}: "
-        f"copy {_DATAPARSER} from its training run to the scene's folder"
+        f"copy {_DATAPARSER} from its training run to the scene's folder, or give its path"
     )
 
 

@@ -18,6 +18,7 @@ from tilesplat.formats.checks import read_json, reading, whole
 
 _SYNTHETIC_SIZE = (800, 800)  # of NeRF's own photos
 _DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")  # the order of distortion_params
+_NUMBERS = ("fl_x", "fl_y", "cx", "cy", "camera_angle_x", "camera_angle_y", *_DISTORTION)
 _PATH_LENSES = {
     "perspective": "pinhole",
     "fisheye": "fisheye",
@@ -83,6 +84,9 @@ def _affine(name: str, value: Any) -> Array:
 
 
 def _camera(entry: Mapping[str, Any], folder: Path, photo: str, name: str) -> Camera:
+    for key in filter(entry.__contains__, _NUMBERS):
+        if not isinstance(entry[key], int | float) or not math.isfinite(entry[key]):
+            raise FormatError(f"{key} must be a finite number, not {entry[key]!r:.40}")
     if "w" in entry and "h" in entry:
         width, height = whole(entry["w"], "w"), whole(entry["h"], "h")
     else:
