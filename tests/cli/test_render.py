@@ -62,7 +62,7 @@ def test_with_no_flags_it_frames_the_scene_and_names_the_device(command):
 def test_a_folder_has_a_file_for_each_camera_and_view(command):
     command(f"{LISTED} -o out --show rgb,depth")
     names = [f"{stem}{view}.png" for stem in "abc" for view in (".depth", "")]
-    assert sorted(path.name for path in Path("out").iterdir()) == names
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == names
     for stem, view in zip("abc", VIEWS, strict=True):
         assert_shows(f"out/{stem}.png", view)
     depth = np.asarray(Image.open("out/a.depth.png")) / 1000

@@ -59,11 +59,15 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class DeviceFlags:
-    device: Annotated[str, flag("Device", "auto, cpu, cuda or cuda:N.")] = "auto"
+    device: Annotated[str, flag("Device", "auto, cpu or cuda:N; render: all, or a list.")] = "auto"
     preset: Annotated[PresetName, flag("Device", "Trades accuracy for speed.")] = "balanced"
 
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `Renderer`. They also reach Ray's workers and `--resume`."""
+        return {name: value for name, value in asdict(self).items() if name != "device"}
+
     def renderer(self, scenes: Scene | Sequence[Scene]) -> Renderer:
-        renderer = Renderer(scenes, self.device, preset=self.preset)
+        renderer = Renderer(scenes, self.device, **self.arguments())
         if self.device != "auto":  # The library has said which it took, and why.
             say(f"device: {renderer.device}")
         return renderer

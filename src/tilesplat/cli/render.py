@@ -6,19 +6,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tilesplat.cli.console import say, with_progress
 from tilesplat.cli.flags import DeviceFlags, DrawFlags, PixelType, Up, flag, with_groups
+from tilesplat.cli.jobs import JobFlags
 from tilesplat.cli.layers import LayerFlags, posed
 from tilesplat.cli.shots import CameraFlags, Shots
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
+from tilesplat.farm.job import Job
 from tilesplat.formats.images import DEPTH_SCALE, HOLDS
 from tilesplat.formats.video import ENCODERS, check_video_file, save_video
-from tilesplat.tools.sequences import OUTPUT_OF_VIEW, Export, file_stems
+from tilesplat.tools.sequences import OUTPUT_OF_VIEW, Export
 
 _PANEL = "Output"
 _VIEWS = ", ".join(view for view in OUTPUT_OF_VIEW if view != "rgba")
@@ -79,25 +81,29 @@ def render(
     layers: LayerFlags,
     drawing: DrawFlags,
     machine: DeviceFlags,
+    jobs: JobFlags,
     up: Up = None,
 ) -> None:
     """Render an image, a folder of images or a video."""
+    jobs.check(output.is_folder, output.stats)
     export, options = output.export(layers.transparent, viewpoint.fps), drawing.options()
     splats, poses = layers.scenes(scenes, up), layers.pose_matrices(len(scenes))
     placed = splats if poses is None else list(map(posed, splats, poses))
     shots = viewpoint.shots(placed, scenes[0], output.video)
     shots = shots if output.video or output.is_folder else _first_of(shots)
+    how: dict[str, Any] = {
+        "options": options,
+        "background": layers.behind(shots.up),
+        "mesh": layers.mesh_buffer(),
+        "poses": poses,
+        "dtype": output.pixel_type(layers.transparent),
+    }
+    job = Job(splats, Path(output.out), output.suffix, export, machine.arguments(), how)
+    if output.is_folder:
+        return jobs.run(job, shots.cameras, machine.device, _with_stats if output.stats else None)
     export.picture_arguments.update(scene=splats, options=options, poses=poses)
-    background, mesh = layers.behind(shots.up), layers.mesh_buffer()
-    frames = machine.renderer(splats).stream(
-        shots.cameras,
-        export.outputs + (("stats",) if output.stats else ()),
-        options=options,
-        background=background,
-        mesh=mesh,
-        poses=poses,
-        dtype=output.pixel_type(layers.transparent),
-    )
+    outputs = export.outputs + (("stats",) if output.stats else ())
+    frames = job.open(machine.device).stream(shots.cameras, outputs, **how)
     _write(_with_stats(frames) if output.stats else frames, shots, export, output)
 
 
@@ -112,10 +118,6 @@ def _write(frames: Iterable[Frame], shots: Shots, export: Export, output: Output
     if output.video:
         save_video(out, with_progress(export.pictures(frames), count, "encoding"), shots.fps)
         say(f"wrote {out} ({count} frames at {shots.fps:g} a second)")
-    elif output.is_folder:
-        paths = (out / (stem + output.suffix) for stem in file_stems(shots.names))
-        deque(with_progress(export.save(frames, paths), count, "rendering"), maxlen=0)
-        say(f"wrote {count} frame(s) to {out}")
     else:
         deque(export.save(frames, [out]), maxlen=0)
         say(f"wrote {out}")

@@ -1,0 +1,40 @@
+"""The flags of `render` for long jobs: resuming, and many machines."""
+
+from collections import deque
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Annotated
+
+from tilesplat.cli.console import say, with_progress
+from tilesplat.cli.flags import flag
+from tilesplat.core.camera import Camera
+from tilesplat.core.errors import InputError
+from tilesplat.farm.folder import FolderRun
+from tilesplat.farm.job import Job, Watcher
+
+_PANEL = "Long jobs"
+
+
+@dataclass(frozen=True)
+class JobFlags:
+    resume: Annotated[bool, flag(_PANEL, "Keep a folder's finished frames.", "--resume")] = False
+    ray: Annotated[
+        str | None, flag(_PANEL, "Render on Ray: local, auto or HOST:PORT.", metavar="ADDRESS")
+    ] = None
+
+    def check(self, is_folder: bool, stats: bool) -> None:
+        if self.resume or self.ray is not None:
+            name = "--resume" if self.ray is None else "--ray"
+            if not is_folder:
+                raise InputError(f"{name} is for a folder of images: give -o FOLDER/")
+            if stats:
+                raise InputError(f"--stats lists every frame in order: leave out {name}")
+
+    def run(
+        self, job: Job, cameras: Iterable[Camera], device: str, watch_stats: Watcher | None
+    ) -> None:
+        run = FolderRun(job, cameras, self.resume)
+        with closing(run.frames(device, self.ray, watch_stats)) as frames:
+            deque(with_progress(frames, len(run.remaining), "rendering"), maxlen=0)
+        say(f"wrote {len(run.remaining)} frame(s) to {job.folder}")

@@ -1,0 +1,94 @@
+"""What every frame of a job shares, and the drawing and writing of some of them."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tilesplat.core.camera import Camera
+from tilesplat.core.frame import Frame
+from tilesplat.core.scene import Scene
+from tilesplat.farm.devices import Devices
+from tilesplat.farm.fingerprint import fingerprint
+from tilesplat.farm.journal import Sizes
+from tilesplat.farm.pool import RendererPool
+from tilesplat.tools.pictures import range_of_depth
+from tilesplat.tools.sequences import Export
+
+log = logging.getLogger("tilesplat")
+
+DepthRange = tuple[float, float] | None
+Watcher = Callable[[Iterable[Frame]], Iterable[Frame]]
+
+
+class Task(NamedTuple):
+    camera: Camera
+    stem: str  # of its files
+
+
+@dataclass(frozen=True)
+class Job:
+    scenes: Sequence[Scene]
+    folder: Path
+    suffix: str
+    export: Export
+    renderer_arguments: dict[str, Any] = field(default_factory=dict)
+    stream_arguments: dict[str, Any] = field(default_factory=dict)  # all but the outputs
+
+    def fingerprints(self, tasks: Sequence[Task]) -> dict[str, str]:
+        """Of all that decides the files. The devices are no part of that."""
+        export = replace(self.export, picture_arguments={})  # They follow from the rest.
+        options = self.suffix, export, self.renderer_arguments, self.stream_arguments
+        parts = {"scene": self.scenes, "cameras": tasks, "options": options}
+        return {name: fingerprint(part) for name, part in parts.items()}
+
+    def files_of(self, stem: str) -> list[str]:
+        further = (f"{stem}.{view}{self.suffix}" for view in self.export.views[1:])
+        return [stem + self.suffix, *further]
+
+    def open(self, devices: Devices) -> RendererPool:
+        pool = RendererPool(self.scenes, devices, **self.renderer_arguments)
+        if devices != "auto":  # The renderer has said which it took, and why.
+            log.info("device: %s", ", ".join(pool.devices))
+        return pool
+
+    def check(self, pool: RendererPool) -> None:
+        """Refuse bad arguments, by drawing no camera with them."""
+        list(self._frames(pool, (), self.export.outputs))
+
+    @property
+    def depth_view(self) -> str | None:
+        return next((view for view in self.export.views if view.endswith("depth")), None)
+
+    def depth_range(self, pool: RendererPool, tasks: Iterable[Task]) -> DepthRange:
+        """The range of false colour that `Export` would take from these frames, in this order.
+
+        Whoever writes only some of a job's frames must be told it.
+        """
+        if view := self.depth_view:
+            for frame in self._frames(pool, tasks, self.export.outputs):
+                if (depth := getattr(frame, view)).any():
+                    return range_of_depth(depth)
+        return None
+
+    def write(
+        self,
+        pool: RendererPool,
+        tasks: Sequence[Task],
+        depth_range: DepthRange = None,
+        watch_stats: Watcher | None = None,
+    ) -> Iterator[Sizes]:
+        """Draw and save the frames, and yield the files of each once all of them are in place."""
+        shown = {name: self.stream_arguments.get(name) for name in ("options", "poses")}
+        shown |= {"scene": self.scenes} | ({"depth_range": depth_range} if depth_range else {})
+        export = replace(self.export, picture_arguments=shown)
+        frames = self._frames(pool, tasks, export.outputs + (("stats",) if watch_stats else ()))
+        paths = (self.folder / (task.stem + self.suffix) for task in tasks)
+        for path in export.save(watch_stats(frames) if watch_stats else frames, paths):
+            yield {name: (self.folder / name).stat().st_size for name in self.files_of(path.stem)}
+
+    def _frames(
+        self, pool: RendererPool, tasks: Iterable[Task], outputs: tuple[str, ...]
+    ) -> Iterator[Frame]:
+        return pool.stream((task.camera for task in tasks), outputs, **self.stream_arguments)

@@ -1,0 +1,102 @@
+"""What a job keeps in its folder so that it can be resumed.
+
+The file is JSON Lines. The first line holds the format's version and the job's fingerprints. Each
+further line maps the files of one finished frame to their sizes. A file that is merely there does
+not count, since another job may have left it.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tilesplat.core.errors import FormatError, InputError
+from tilesplat.formats.atomic import atomic_output
+
+NAME = ".tilesplat-job.jsonl"
+VERSION = 1
+
+Sizes = dict[str, int]  # in bytes, by file name
+
+_AFRESH = "use another folder, or leave out resume to draw every frame again"
+_DIFFERENCES = {"scene": "another scene", "cameras": "other cameras", "options": "other options"}
+_PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{8}(\.\w+)")  # as `atomic_output` names them
+
+
+class Journal:
+    """Only the process that runs the job writes to it."""
+
+    def __init__(self, folder: Path, fingerprints: dict[str, str]) -> None:
+        self.folder, self.path = folder, folder / NAME
+        self._header = {"version": VERSION} | fingerprints
+
+    def finished(self, files: Iterable[str]) -> Sizes:
+        """Those of the job's files that are whole. Another job's folder is refused."""
+        if not self.path.exists():
+            if any((self.folder / name).exists() for name in files):
+                raise InputError(
+                    f"cannot resume: {self.folder} has frames but no {NAME} to say what made "
+                    f"them; {_AFRESH}"
+                )
+            return {}
+        noted: Sizes = {}
+        with self.path.open("rb") as lines:
+            self._check(lines.readline())
+            for line in lines:
+                with suppress(ValueError, TypeError):  # A crash may tear a line.
+                    noted.update(json.loads(line))
+        return {name: noted[name] for name in files if noted.get(name) == self._size_of(name)}
+
+    def begin(self, finished: Iterable[Sizes]) -> None:
+        with atomic_output(self.path) as partial, partial.open("w") as file:
+            file.write(_line(self._header))
+            file.writelines(map(_line, finished))
+
+    def note(self, frames: Iterable[Sizes]) -> Iterator[Sizes]:
+        """The frames, each once it is noted."""
+        with self.path.open("a", buffering=1) as file:
+            for sizes in frames:
+                file.write(_line(sizes))
+                yield sizes
+
+    def is_here(self) -> bool:
+        """Whether this machine sees the journal that the job began."""
+        with suppress(FileNotFoundError), self.path.open() as file:
+            return file.readline() == _line(self._header)
+        return False
+
+    def sweep(self, files: Iterable[str]) -> None:
+        """Remove what killed processes had half written of these files."""
+        own = {(Path(name).stem[:40], Path(name).suffix) for name in files}
+        for name in os.listdir(self.folder):
+            if (match := _PARTIAL.fullmatch(name)) and match.groups() in own:
+                (self.folder / name).unlink(missing_ok=True)
+
+    def _check(self, line: bytes) -> None:
+        try:
+            header = json.loads(line)
+            version = header["version"]
+        except (ValueError, TypeError, KeyError):
+            raise FormatError(f"cannot resume: {self.path} is damaged; {_AFRESH}") from None
+        if version != VERSION:
+            raise FormatError(
+                f"cannot resume: {self.path} is of version {version!r}, and this tilesplat reads "
+                f"version {VERSION}; {_AFRESH}"
+            )
+        found = [what for key, what in _DIFFERENCES.items() if header.get(key) != self._header[key]]
+        if found:
+            raise InputError(
+                f"cannot resume: {self.folder} was made from {' and '.join(found)}; {_AFRESH}"
+            )
+
+    def _size_of(self, name: str) -> int:
+        try:
+            return (self.folder / name).stat().st_size
+        except FileNotFoundError:
+            return -1
+
+
+def _line(values: object) -> str:
+    return json.dumps(values) + "\n"

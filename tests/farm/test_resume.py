@@ -1,0 +1,149 @@
+import json
+import os
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import random_scene, small_camera
+
+import tilesplat
+from tilesplat import InputError, Options, Sky
+from tilesplat.farm import fingerprint as fingerprints
+from tilesplat.farm import render_folder
+from tilesplat.farm.fingerprint import fingerprint
+from tilesplat.farm.journal import NAME
+from tilesplat.tools import sequences
+
+JOB = "--fps 12 --seconds 1 --show rgb,depth --colorize"
+JOURNAL = Path("out", NAME)
+
+
+def interrupted(monkeypatch, render, flags, at):
+    """Ctrl-C comes as the file named `at` is about to be saved."""
+    save_image = sequences.save_image
+
+    def save_until(path, *rest, **more):
+        if path.name == at:
+            raise KeyboardInterrupt
+        save_image(path, *rest, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sequences, "save_image", save_until)
+        assert render(flags)[0] != 0
+
+
+def test_an_interrupted_job_resumes_to_the_same_bytes(render, contents, monkeypatch):
+    render(f"{JOB} -o whole")
+    interrupted(monkeypatch, render, f"{JOB} -o out", at="00005.depth.png")
+    kept = {path: path.stat().st_ino for path in Path("out").glob("0000[0-4]*")}
+    Path("out/.00005.depth.0123abcd.png").write_text("what a killed process leaves")
+    status, remarks = render(f"{JOB} -o out --resume --device cpu,cpu")
+    assert status == 0 and "5 of 12" in remarks and "wrote 7 frame(s)" in remarks
+    assert contents("out") == contents("whole")
+    assert len(kept) == 10 and kept == {path: path.stat().st_ino for path in kept}
+    assert "wrote 0 frame(s)" in render(f"{JOB} -o out --resume")[1]
+
+
+def test_frames_that_are_lost_cut_short_or_half_noted_are_redone(render, contents):
+    assert "wrote 12" in render(f"{JOB} -o out --resume")[1]
+    whole = contents("out")
+    Path("out/00002.depth.png").unlink()
+    os.truncate("out/00007.png", 10)
+    os.truncate(JOURNAL, JOURNAL.stat().st_size - 9)
+    Path("out").rename("moved")
+    assert "wrote 3 frame(s)" in render(f"{JOB} -o moved --resume")[1]
+    assert contents("moved") == whole
+
+
+def test_an_earlier_jobs_files_are_not_taken_for_finished(render, contents, monkeypatch):
+    job = "--fps 12 --seconds 1 --format npy"  # whose files are all of one size
+    render(f"{job} -o whole")
+    render(f"{job} -o out --background white")
+    interrupted(monkeypatch, render, f"{job} -o out", at="00003.npy")
+    render(f"{job} -o out --resume")
+    assert contents("out") == contents("whole")
+
+
+@pytest.mark.parametrize(
+    ("scene", "flags", "message"),
+    [
+        ("other.ply", "", "another scene"),
+        ("scene.ply", "--fov 30", "other cameras"),
+        ("scene.ply", "--seconds 2", "other cameras"),
+        ("scene.ply", "--preset quality", "other options"),
+        ("scene.ply", "--scale 0.5", "other options"),
+        ("scene.ply", "--background white", "other options"),
+        ("scene.ply", "--show rgb", "other options"),
+        ("scene.ply", "--format jpg", "other options"),
+        ("scene.ply", "--stats", "leave out --resume"),
+        ("scene.ply", "-o a.mp4", "for a folder"),
+    ],
+)
+def test_another_jobs_folder_is_refused_untouched(render, contents, scene, flags, message):
+    tilesplat.save(random_scene(60, size=0.16), "other.ply")
+    render(f"{JOB} -o out")
+    before = contents("out"), JOURNAL.read_bytes()
+    status, remarks = render(f"{JOB} -o out --resume {flags}", scene)
+    assert status == 1 and message in remarks.splitlines()[-1]
+    assert (contents("out"), JOURNAL.read_bytes()) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(None, "what made them"), (b"", "damaged"), (b"\xff[", "damaged"), (b'{"version": 2}', "n 2")],
+)
+def test_a_missing_damaged_or_newer_journal_is_refused(render, text, message):
+    render(f"{JOB} -o out")
+    JOURNAL.unlink() if text is None else JOURNAL.write_bytes(text)
+    status, remarks = render(f"{JOB} -o out --resume")
+    assert status == 1 and message in remarks
+
+
+def test_the_journal_is_as_documented(render):
+    render("-o out")
+    header, frame = map(json.loads, JOURNAL.read_text().splitlines())
+    assert list(header) == ["version", "scene", "cameras", "options"] and header["version"] == 1
+    assert frame == {"00000.png": Path("out/00000.png").stat().st_size}
+
+
+def test_a_refused_job_makes_no_folder(render):
+    assert render("-o out --show features")[0] == render("-o out --device tpu")[0] == 1
+    assert not Path("out").exists()
+
+
+def test_the_library_names_files_after_cameras_and_resumes(tmp_path):
+    scene, cameras = random_scene(), [small_camera(name=name) for name in ("a.jpg", "b.c")]
+    how = {"views": ("rgb", "depth"), "format": "npy", "device": "cpu", "resume": True}
+    assert render_folder(scene, cameras, tmp_path, **how) == 2
+    (tmp_path / "b.c.depth.npy").unlink()
+    assert render_folder(scene, iter(cameras), tmp_path, **how) == 1
+    expected = tilesplat.Renderer(scene, "cpu").render(cameras[1], "depth")
+    assert np.array_equal(np.load(tmp_path / "b.c.depth.npy"), expected.depth)
+    with pytest.raises(InputError, match="other options"):
+        render_folder(scene, cameras, tmp_path, renderer={"preset": "quality"}, **how)
+
+
+@given(st.sampled_from(["means", "quats", "scales", "opacities", "sh"]), st.integers(0, 99))
+def test_a_fingerprint_follows_every_value_and_not_the_layout(monkeypatch, name, splat):
+    monkeypatch.setattr(fingerprints, "_BLOCK_BYTES", 256)
+    scene = random_scene()
+    before, array = fingerprint(scene), np.array(getattr(scene, name), order="F")
+    assert scene.bulk and fingerprint(pickle.loads(pickle.dumps(scene))) == before
+    assert fingerprint(scene.replace(**{name: array})) == before
+    array[splat] = np.nextafter(array[splat], 9)
+    assert fingerprint(scene.replace(**{name: array})) != before
+
+
+def test_different_arguments_have_different_fingerprints():
+    image, camera = np.zeros((2, 4, 3)), small_camera()
+    values = [
+        *(None, "None", 1, "1", 0.5, [[1], 2], [[1, 2]], {"a": 1}, {"b": 1}, np.uint8, np.float16),
+        *(image, image.reshape(4, 2, 3), Sky(image), Sky(image, camera.world_to_camera)),
+        *(Options(), Options(sort="distance"), camera, replace(camera, far=9)),
+    ]
+    assert len(set(map(fingerprint, values))) == len(values)
+    assert fingerprint({"a": 1, "b": (2.0,)}) == fingerprint({"b": [2], "a": np.int8(1)})
