@@ -74,6 +74,9 @@ class EmulatedGpu:
             raise OutOfMemoryError("the GPU is out of memory")
         return self.heap.allocate(size)
 
+    def free_bytes(self):
+        return self.total_bytes - self.heap.size
+
     def free(self, address, host):
         del self.heap.allocations[address]
 

@@ -6,10 +6,12 @@ import numpy as np
 
 
 class Allocation:
-    def __init__(self, size):
-        padded = np.full(size + 19, 0xFF, np.uint8)  # NaN as floats, -1 as integers
-        start = -padded.ctypes.data % 16
-        self.bytes = padded[start : start + size]
+    def __init__(self, size, borrowed=None):
+        """New memory, or else the `borrowed` bytes of another library."""
+        if borrowed is None:
+            padded = np.full(size + 19, 0xFF, np.uint8)  # NaN as floats, -1 as integers
+            borrowed = padded[-padded.ctypes.data % 16 :]
+        self.bytes = borrowed[:size]
         self.address = self.bytes.ctypes.data
         self.ints = memoryview(self.bytes[: size & -4].view(np.int32))
         self.floats = self.bytes[: size & -4].view(np.float32)
@@ -52,6 +54,8 @@ class Heap:
         return allocation.address
 
     def pointer(self, address, kind):
+        if address == 0:  # Nothing can be read or written through it.
+            return Pointer(Allocation(0), 0, ())
         starts = sorted(self.allocations)
         allocation = self.allocations[starts[bisect.bisect(starts, address) - 1]]
         assert address - allocation.address < len(allocation.bytes), "a stray address"

@@ -83,6 +83,14 @@ def fetch_add(pointer, value):
     return old
 
 
+def atomic_add_float(pointer, value):
+    pointer[0] += value
+
+
+def atomic_add4f(pointer, *values):
+    store4f(pointer, *(old + value for old, value in zip(load4f(pointer), values, strict=True)))
+
+
 def count_up_shared(address, last):
     pointer = _shared(address, "ints")
     return fetch_add(pointer, 1 if pointer[0] < last else -pointer[0])
@@ -173,7 +181,7 @@ shared_floats = _vector_access(1, "floats", is_shared=True)
 shared_shorts = (lambda address: int(_shorts()[address // 2]), _store_short)
 as_ints, as_floats = _cast("ints"), _cast("floats")
 load_matrices, load_matrices_transposed = _matrices(False), _matrices(True)
-fence = await_previous_stage = _nothing
+fence = finish_copies = await_previous_stage = _nothing
 atomic_add, divide, sqrt, exp2, log2 = fetch_add, np.divide, np.sqrt, np.exp2, np.log2
 
 sync_block = collective(BARRIER)
@@ -197,6 +205,7 @@ ONE_LINERS = {
     "load_address": lambda pointer: pointer[0] & _UNSIGNED | pointer[1] << 32,
     "fetch_add_shared": lambda address, value: fetch_add(_shared(address, "ints"), value),
     "tally_shared": lambda address: fetch_add(_shared(address, "ints"), 1),
+    "copy4_to_shared": lambda address, source: store4_shared(address, *load4(source)),
     "sign_bit": lambda value: int(value < 0),
     "shift_left": lambda value, shift: narrow(value << min(shift, 32)),
     "shift_right": lambda value, shift: value >> shift,

@@ -5,7 +5,8 @@ import itertools
 import sys
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
+from struct import Struct
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
@@ -24,6 +25,28 @@ class Launch(NamedTuple):
     kernel: Kernel
     blocks: int
     arguments: Sequence[int]
+
+
+class _Function:
+    """A loaded kernel, with room for its arguments. An `int` is the low half of its 8 bytes."""
+
+    def __init__(self, handle: Any, count: int) -> None:
+        values = (ctypes.c_int64 * count)()
+        first = ctypes.addressof(values)
+        self._pointers = (ctypes.c_void_p * count)(*range(first, first + 8 * count, 8))
+        self.handle, self.parameters = handle, ctypes.addressof(self._pointers)
+        self.pack, self.lock = partial(Struct(f"{count}q").pack_into, values, 0), threading.Lock()
+
+
+def _early_config(blocks: int, threads: int, shared_bytes: int, stream: int) -> Any:
+    config, attribute = cu.CUlaunchConfig(), cu.CUlaunchAttribute()
+    config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+    config.sharedMemBytes, config.hStream = shared_bytes, stream
+    attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config.attrs, config.numAttrs = [attribute], 1
+    return config
 
 
 def _check(result: tuple[Any, ...]) -> Any:
@@ -76,7 +99,7 @@ class Gpu:
             raise DeviceError(f"{self.name} is sm_{self.architecture}; sm_75 or later is needed")
         self.total_bytes: int = _check(cu.cuDeviceTotalMem(device))
         self._context = _check(cu.cuDevicePrimaryCtxRetain(device))
-        self._functions: dict[Kernel, Any] = {}
+        self._functions: dict[Kernel, _Function] = {}
         self._loading = threading.Lock()
 
     def __enter__(self) -> None:
@@ -88,6 +111,10 @@ class Gpu:
     def allocate(self, size: int, host: bool) -> int:
         """Device memory, or pinned host memory that kernels can reach at the same address."""
         return int(_check(cu.cuMemAllocHost(size) if host else cu.cuMemAlloc(size)))
+
+    def free_bytes(self) -> int:
+        status, free, _ = cu.cuMemGetInfo()
+        return int(_check((status, free)))
 
     def free(self, address: int, host: bool) -> None:
         self._destroy(cu.cuMemFreeHost if host else cu.cuMemFree, address)
@@ -122,38 +149,29 @@ class Gpu:
                 module = _check(cu.cuModuleLoadData(cubin))
                 function = _check(cu.cuModuleGetFunction(module, kernel.name.encode()))
                 _check(cu.cuFuncSetAttribute(function, most_shared, 4 * kernel.shared_words))
-                self._functions[kernel] = function
+                self._functions[kernel] = _Function(function, len(kernel.parameters))
 
     def resident_blocks(self, kernel: Kernel) -> int:
         """How many blocks of a kernel run at once."""
         shape = kernel.threads, 4 * kernel.shared_words
         each = _check(
-            cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._functions[kernel], *shape)
+            cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._functions[kernel].handle, *shape)
         )
         return int(each * self.sm_count)
 
     def launch(self, launch: Launch, stream: int, early: bool = False) -> None:
         """With `early`, the blocks may start before the kernel ahead ends, and must await it."""
-        kernel = launch.kernel
-        config = cu.CUlaunchConfig()
-        config.gridDimX, config.gridDimY, config.gridDimZ = launch.blocks, 1, 1
-        config.blockDimX, config.blockDimY, config.blockDimZ = kernel.threads, 1, 1
-        config.sharedMemBytes, config.hStream = 4 * kernel.shared_words, stream
-        if early and self.architecture >= 90 and cu.cuDriverGetVersion()[1] >= 12030:
-            attribute = cu.CUlaunchAttribute()
-            attribute.id = (
-                cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            )
-            attribute.value.programmaticStreamSerializationAllowed = 1
-            config.attrs, config.numAttrs = [attribute], 1
-        kinds = tuple(
-            ctypes.c_void_p if pointee else ctypes.c_int for pointee in kernel.parameters.values()
-        )
-        _check(
-            cu.cuLaunchKernelEx(
-                config, self._functions[kernel], (tuple(launch.arguments), kinds), 0
-            )
-        )
+        kernel, blocks, arguments = launch
+        function = self._functions[kernel]
+        shared_bytes = 4 * kernel.shared_words
+        with function.lock:
+            function.pack(*arguments)
+            if early and self.architecture >= 90 and cu.cuDriverGetVersion()[1] >= 12030:
+                config = _early_config(blocks, kernel.threads, shared_bytes, stream)
+                _check(cu.cuLaunchKernelEx(config, function.handle, function.parameters, 0))
+            else:
+                shape = blocks, 1, 1, kernel.threads, 1, 1, shared_bytes
+                _check(cu.cuLaunchKernel(function.handle, *shape, stream, function.parameters, 0))
 
     def record(self, launches: Sequence[Launch], stream: int, timed: bool) -> "Graph":
         return Graph(self, launches, stream, timed)

@@ -60,7 +60,9 @@ def _add_splat(
         weight = light * min(alphas_on(staged, cell)[0], f32(paint.max_alpha))
         goes_on = light - weight > LEAST_LIGHT
         store(at(pixels, _LIGHT), where(goes_on, light - weight, negative(light)))
-        store(at(pixels, _END), where(goes_on, from_bits(i32(position + 1)), load(at(pixels, _END))))
+        store(
+            at(pixels, _END), where(goes_on, from_bits(i32(position + 1)), load(at(pixels, _END)))
+        )
         weight = where(goes_on, weight, ZERO)
         for channel in range(paint.channels):
             sums = at(pixels, _CHANNELS + channel * PLANE)
@@ -82,4 +84,6 @@ def _write(canvas: Pointer, window: Window, paint: Paint, out: Pixels) -> None:
             image = at(floats_at(out.image.address), offset_in(out.image, window, x, y))
             for channel in range(paint.channels):
                 behind = floats_at(paint.background)[channel] if paint.background else ZERO
-                image[channel * out.image.channel] = pixel[_CHANNELS + channel * PLANE] + light * behind
+                image[channel * out.image.channel] = (
+                    pixel[_CHANNELS + channel * PLANE] + light * behind
+                )

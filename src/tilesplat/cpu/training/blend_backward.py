@@ -20,7 +20,7 @@ from tilesplat.maths.footprint_gradients import LN2, record_gradient
 from tilesplat.maths.scalar import ONE, TWO, ZERO, f32
 from tilesplat.maths.vectors import vec3_at
 
-# Planes of the canvas. `_BEHIND` is what the loss gains from all that lies behind, under full light.
+# Planes of the canvas. `_BEHIND` is the loss's gain from what lies behind, under full light.
 _LIGHT, _END, _BEHIND, _GRADIENTS = (plane * PLANE for plane in range(4))
 _CANVAS = _GRADIENTS + MOST_CHANNELS * PLANE
 _CELLS = CELLS_ACROSS**2
@@ -81,7 +81,10 @@ def _read(canvas: Pointer, cell_ends: Pointer, window: Window, paint: Paint, pix
             pixel, cell = at(canvas, place_of(x, y)), place_of(x, y) // WIDTH
             end = at(floats_at(pixels.ends.address), offset_in(pixels.ends, window, x, y))
             pixel[_LIGHT], pixel[_END] = end[0], end[1]
-            cell_ends[cell], last = max(cell_ends[cell], bits_of(end[1])), max(last, bits_of(end[1]))
+            cell_ends[cell], last = (
+                max(cell_ends[cell], bits_of(end[1])),
+                max(last, bits_of(end[1])),
+            )
             if pixels.alpha.address:
                 d_alpha = floats_at(pixels.alpha.address)
                 pixel[_BEHIND] = -d_alpha[offset_in(pixels.alpha, window, x, y)]
@@ -123,7 +126,16 @@ def _remove_splat(
         store(at(pixels, _LIGHT), light)
         store(at(pixels, _BEHIND), behind + alpha * gain)
         d = where(unclamped > max_alpha, ZERO, weight * gain)  # the gradient in ln(alpha)
-        terms = (d, d * u, d * v, d * u * u, d * u * v, d * v * v, abs(d * u), abs(d * (b * u + c * v)))
+        terms = (
+            d,
+            d * u,
+            d * v,
+            d * u * u,
+            d * u * v,
+            d * v * v,
+            abs(d * u),
+            abs(d * (b * u + c * v)),
+        )
         for k in range(RECORD):
             _add(sums, k, terms[k])
 

@@ -27,7 +27,7 @@ _HARMONICS = 25
 
 
 class Sizes(NamedTuple):
-    count: int  # of splats
+    splats: int
     in_colors: int  # coefficients of each splat: 0 or 1
     in_sh: int
 
@@ -48,7 +48,7 @@ def project(
     for splat in range(first, stop):
         drawn, record, wide, tall = False, (ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO), 0, 0
         values = ZERO, ZERO, ZERO, ZERO
-        if splat < sizes.count:
+        if splat < sizes.splats:
             mean = vec3_at(floats_at(splats.means), 3 * splat)
             form = form_at(view, floats_at(splats.quats), floats_at(splats.scales), splat)
             opacity = floats_at(splats.opacities)[splat]
@@ -72,7 +72,7 @@ def project_backward(
     splats: Splats,
     sizes: Sizes,
     view_address: int,
-    screen: Screen,
+    radii: int,
     given: Screen,
     means2d_stride: int,
     out: Splats,
@@ -85,7 +85,7 @@ def project_backward(
     for k in range(GRADIENT_LENGTH):
         totals[k] = 0
     for splat in range(first, stop):
-        if floats_at(screen.records)[RECORD * splat + REACH] < ZERO:
+        if recast(floats_at(radii), np.int32)[2 * splat] == 0:
             continue
         mean = vec3_at(floats_at(splats.means), 3 * splat)
         form = form_at(view, floats_at(splats.quats), floats_at(splats.scales), splat)
@@ -99,7 +99,7 @@ def project_backward(
             (d_centre[0], d_centre[1], d[2], d[3], d[4], d[5]),
             d_values[4 * splat + 3],
         )
-        color = vec3_at(floats_at(screen.values), 4 * splat)
+        color = _color(view, splats, sizes, splat, mean)
         d_color = color_backward(view, color, vec3_at(d_values, 4 * splat))
         d_sight = _color_backward(view, splats, sizes, splat, mean, d_color, out)
         d_mean = mix(ONE, d_mean, ONE - view[of_view.PARALLEL], d_sight)
@@ -130,7 +130,9 @@ def _color(view: Pointer, splats: Splats, sizes: Sizes, splat: int, mean: Vec3) 
         return vec3_at(floats_at(splats.colors), 3 * splat) if sizes.in_colors else color
     harmonics = basis(sight_of(view, mean)[0])
     for k in range(int(view[of_view.COEFFICIENTS])):
-        color = added(color, scaled(vec3_at(_coefficient(splats, sizes, splat, k), 0), harmonics[k]))
+        color = added(
+            color, scaled(vec3_at(_coefficient(splats, sizes, splat, k), 0), harmonics[k])
+        )
     return color
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tilesplat.core.training import Paint, Pixels, Screen, Splats, Tensor
+from tilesplat.core.training import Paint, Pixels, Screen, Splats, Tensor, Viewpoint
 from tilesplat.cpu import threads
 from tilesplat.cpu.layout import BIN
 from tilesplat.cpu.training import bins, project
@@ -21,23 +21,20 @@ _BINS_PER_THREAD = 8
 
 
 class CpuStages:
-    def place_camera(
-        self, settings: Tensor, pose: Tensor, intrinsics: Tensor, eye: Tensor, view: Tensor
-    ) -> None:
+    def project(self, splats: Splats, viewpoint: Viewpoint, view: Tensor, out: Screen) -> None:
+        settings, pose, intrinsics, eye = viewpoint
         view.copy_(settings)
         project.place_camera(address(pose), *pose.stride(), *map(address, (intrinsics, eye, view)))
-
-    def project(self, splats: Splats, view: Tensor, out: Screen) -> None:
         shared = _addresses(splats), _sizes(splats), address(view), _addresses(out)
         _in_runs(lambda _, *run: project.project(*shared, *run), len(out.records))
 
     def project_backward(
-        self, splats: Splats, view: Tensor, screen: Screen, given: Screen, out: Splats, sums: Tensor
+        self, splats: Splats, view: Tensor, radii: Tensor, given: Screen, out: Splats, sums: Tensor
     ) -> None:
         for gradient in out:
             if gradient is not None:
                 gradient.zero_()
-        scene = _addresses(splats), _sizes(splats), address(view), _addresses(screen)
+        scene = _addresses(splats), _sizes(splats), address(view), address(radii)
         gradients = _addresses(given), given.means2d.stride(0), _addresses(out)
 
         def take_back(number: int, first: int, stop: int) -> None:
@@ -66,7 +63,14 @@ class CpuLists:
         order, stride = self._order, paint.values.stride(0)
         count = -(-order.width // BIN) * -(-order.height // BIN)
         paint = paint._replace(values=address(paint.values), background=address(paint.background))
-        shared = order, paint, stride, Pixels._make(map(_plane, pixels)), count, np.zeros(1, np.int64)
+        shared = (
+            order,
+            paint,
+            stride,
+            Pixels._make(map(_plane, pixels)),
+            count,
+            np.zeros(1, np.int64),
+        )
         threads.run(
             lambda _: kernel(*shared, np.empty(len(order.splats), np.int32), *rest),
             min(threads.thread_count(), count // _BINS_PER_THREAD + 1),
@@ -74,7 +78,7 @@ class CpuLists:
 
 
 def _addresses(tensors: Tensors) -> Tensors:
-    return tensors._make(map(address, tensors))
+    return type(tensors)(*map(address, tensors))
 
 
 def _sizes(splats: Splats) -> project.Sizes:
@@ -83,7 +87,11 @@ def _sizes(splats: Splats) -> project.Sizes:
 
 
 def _plane(image: Tensor) -> bins.Plane:
-    return bins.Plane(0, 0, 0, 0) if image is None else bins.Plane(address(image), *(*image.stride(), 0)[:3])
+    return (
+        bins.Plane(0, 0, 0, 0)
+        if image is None
+        else bins.Plane(address(image), *(*image.stride(), 0)[:3])
+    )
 
 
 def _in_runs(task: Callable[[int, int, int], None], count: int, most_runs: int = 0) -> None:

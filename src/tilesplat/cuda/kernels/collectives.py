@@ -19,6 +19,14 @@ def warp_scan(value: int) -> int:
     return value
 
 
+def first_above(rising: int, value: int) -> int:
+    """The first lane whose `rising` is above `value`, or else the last lane."""
+    lane = 0
+    for step in unrolled((16, 8, 4, 2, 1)):
+        lane += step if gpu.shuffle(rising, lane + (step - 1)) <= value else 0
+    return lane
+
+
 def block_scan(value: int, scratch: int, *, threads: int) -> tuple[int, int]:
     """The sum over the threads below this one, and over all. Uses 32 words and one barrier."""
     lane, warp = gpu.lane_index(), gpu.thread_index() >> 5

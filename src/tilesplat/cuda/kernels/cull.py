@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
+from tilesplat.core.levels import NODE
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.collectives import ask_for_places, place_of
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import variant
 from tilesplat.cuda.toolchain.primitives import Floats, Ints
 from tilesplat.maths import view as of_view
+from tilesplat.maths.cut import is_in_cut
 from tilesplat.maths.scalar import Vec3, f32, i32
 from tilesplat.maths.vectors import along, length
 
@@ -20,6 +22,7 @@ _SLACK = 1.02  # Covers rounding, and the error allowed in the camera's and the 
 class CullVariant:
     lens: str
     wide: bool
+    levels: bool  # whether the scenes have levels of detail
 
 
 V = variant(CullVariant)
@@ -34,7 +37,9 @@ def begin(host_frame: Ints, frame_words: int, frame: Ints, counters: Ints) -> No
         counters[gpu.thread_index()] = 0
 
 
-def cull(frame: Ints, counters: Ints, bounds: Floats, cluster_count: int, clusters: Ints) -> None:
+def cull(
+    frame: Ints, counters: Ints, bounds: Floats, nodes: Floats, cluster_count: int, clusters: Ints
+) -> None:
     """A thread owns one cluster. `clusters` gets (cluster, scene) for each that it keeps."""
     cluster = gpu.block_index() * THREADS + gpu.thread_index()
     own = bounds + at.BOUNDS_WORDS * min(cluster, cluster_count - 1)
@@ -50,6 +55,10 @@ def cull(frame: Ints, counters: Ints, bounds: Floats, cluster_count: int, cluste
     if V.lens in ("pinhole", "orthographic"):
         kept &= _in_window(frame, view, centre, radius, largest, axis=0)
         kept &= _in_window(frame, view, centre, radius, largest, axis=1)
+    if V.levels:  # noqa: SIM102 (a constant)
+        if kept:
+            node, most_error = cluster // (NODE // at.CLUSTER), gpu.as_float(frame[at.LOD_ERROR])
+            kept = is_in_cut(nodes, node, view, most_error, V.lens == "orthographic")
     peers = gpu.ballot(i32(kept))
     place = place_of(ask_for_places(counters + at.VISIBLE_CLUSTERS, peers, kept), peers)
     if kept:

@@ -8,8 +8,14 @@ answer, so a warp loads its next cluster while it tests, and writes each round's
 from dataclasses import dataclass
 
 from tilesplat.cuda.kernels import layout as at
-from tilesplat.cuda.kernels.collectives import ask_for_places, place_of, warp_index, warp_scan
-from tilesplat.cuda.kernels.project import bins_in, sides_of
+from tilesplat.cuda.kernels.collectives import (
+    ask_for_places,
+    first_above,
+    place_of,
+    warp_index,
+    warp_scan,
+)
+from tilesplat.cuda.kernels.counting import bins_in, sides_of
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant
 from tilesplat.cuda.toolchain.primitives import Floats, Ints
@@ -110,7 +116,7 @@ def _fill_part(
     stop = min(gpu.shuffle(end, at.WARP - 1), first + at.FILL_PART)
     for batch in range(first, stop, at.WARP):
         candidate = batch + gpu.lane_index()
-        owner = _first_above(end, candidate)
+        owner = first_above(end, candidate)
         depth, rectangle = gpu.shuffle(own[0], owner), gpu.shuffle(own[1], owner)
         column, row = _nth_bin(rectangle, candidate - gpu.shuffle(end - count, owner))
         x, y, a, b, c, reach_squared = tuple(gpu.shuffle_float(own[k], owner) for k in range(2, 8))
@@ -130,14 +136,6 @@ def _write(keys: Ints, pending: Pending) -> None:
     pair = start + place_of(answer, peers)
     if slot >= 0:
         gpu.store2(keys + 2 * pair, slot, depth)
-
-
-def _first_above(rising: int, value: int) -> int:
-    """The first lane whose `rising` is above `value`, or else the last lane."""
-    lane = 0
-    for step in unrolled((16, 8, 4, 2, 1)):
-        lane += step if gpu.shuffle(rising, lane + (step - 1)) <= value else 0
-    return lane
 
 
 def _nth_bin(rectangle: int, n: int) -> tuple[int, int]:

@@ -27,6 +27,7 @@ FEATURES_OUT, VISIBLE_OUT = 26, 28
 BACKGROUND_IN, RAYS_IN, MESH_RGB_IN, MESH_DEPTH_IN = 30, 32, 34, 36
 SKY_WIDTH, SKY_HEIGHT = 38, 39
 SKY_ROTATION = 40  # 9 floats: camera to sky
+LOD_ERROR = 49  # float: in pixels, if the scenes have levels of detail
 VIEWS = 52  # one for each scene; see maths/view.py
 
 # counters: zero when a window starts. Those that many blocks change at once lie apart.

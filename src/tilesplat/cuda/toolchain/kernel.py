@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,14 @@ class Kernel:
     blocks_per_sm: int = 1  # The compiler keeps to the registers that let this many run at once.
     shared_words: int = 0
 
+    def __hash__(self) -> int:
+        return hash(self.function)  # Every launch looks a kernel up, and a variant is slow to hash.
+
     @property
     def name(self) -> str:
         return self.function.__name__
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, str | None]:
         """For each parameter, the type it points at, or None for an integer."""
         return {

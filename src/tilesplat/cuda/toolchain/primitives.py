@@ -127,6 +127,13 @@ store_byte = Primitive(  # (address, offset, value)
 )
 fetch_add = Primitive("lr>r", "atom.global.add.s32 {0}, [{1}], {2};")
 atomic_add = Primitive("lr>", "red.global.add.s32 [{0}], {1};")
+atomic_add_float = Primitive("lf>", "red.global.add.f32 [{0}], {1};")
+atomic_add4f = Primitive(
+    "lffff>",
+    f"red.global.add.v4.f32 [{{0}}], {_vector(1, 4)};",
+    90,
+    _block(*(f"red.global.add.f32 [{{0}}+{4 * k}], {{{k + 1}}}" for k in range(4))),
+)
 
 # Shared memory.
 shared, shared_floats = _shared_array("w", "r", "b32"), _shared_array("w", "f", "b32")
@@ -138,6 +145,17 @@ fetch_add_shared = Primitive("wr>r", "atom.shared.add.s32 {0}, [{1}], {2};")
 tally_shared = Primitive("w>", "red.shared.add.s32 [{0}], 1;")
 # (counter, last): counts from 0 to `last`, and round again.
 count_up_shared = Primitive("wr>r", "atom.shared.inc.u32 {0}, [{1}], {2};")
+copy4_to_shared = Primitive(  # It may go on in the background until `finish_copies`.
+    "wl>",
+    "cp.async.cg.shared.global [{0}], [{1}], 16;",
+    80,
+    _block(
+        ".reg .b32 a, b, c, d",
+        "ld.global.v4.b32 {{a, b, c, d}}, [{1}]",
+        "st.shared.v4.b32 [{0}], {{a, b, c, d}}",
+    ),
+)
+finish_copies = Primitive(">", "cp.async.wait_all;", 80, "{{ }}")
 atomic_max_shared = Primitive("wr>", "red.shared.max.s32 [{0}], {1};")
 
 # Across a warp. All 32 lanes must make the call.

@@ -1,0 +1,85 @@
+"""Checks of shapes and numbers, which never wait for a device."""
+
+import math
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tilesplat.autograd.projection import Projection
+from tilesplat.core.camera import MAX_SIDE
+from tilesplat.core.errors import InputError, LimitError
+from tilesplat.core.scene import MAX_SH_DEGREE
+
+MAX_SPLATS = 1 << 28
+_UPPER_TRIANGLE = [0, 1, 2, 4, 5, 8]
+
+
+def check_tensor(name: str, value: Any, *shape: int | str, like: Tensor | None = None) -> None:
+    """A letter in `shape` stands for any size. The tensor must be on the device of `like`."""
+    if not isinstance(value, Tensor) or not value.is_floating_point():
+        kind = value.dtype if isinstance(value, Tensor) else type(value).__name__
+        raise InputError(f"{name} must be a floating-point torch tensor, not {kind}")
+    sizes = value.shape
+    if sizes != shape and not _fits(sizes, shape):
+        wanted = ", ".join(map(str, shape))
+        raise InputError(f"{name} must have shape [{wanted}], not {list(value.shape)}")
+    if like is not None and value.device != like.device:
+        raise InputError(f"{name} is on {value.device}, but the means are on {like.device}")
+
+
+def _fits(sizes: tuple[int, ...], shape: tuple[int | str, ...]) -> bool:
+    return len(sizes) == len(shape) and all(
+        size == wanted or type(wanted) is str for size, wanted in zip(sizes, shape, strict=True)
+    )
+
+
+def check_count(count: int) -> None:
+    if count > MAX_SPLATS:
+        raise LimitError(f"{count:,} splats are past the limit of {MAX_SPLATS:,}")
+
+
+def checked_side(name: str, value: Any) -> int:
+    try:
+        side = operator.index(value)
+    except TypeError:
+        raise InputError(f"{name} must be a whole number, not {value!r}") from None
+    if side < 1:
+        raise InputError(f"{name} must be at least 1, not {side}")
+    if side > MAX_SIDE:
+        raise LimitError(f"{name} is {side:,}, past the limit of {MAX_SIDE:,}")
+    return side
+
+
+def check_numbers(
+    how: Projection, near: str = "near", far: str = "far", blur: str = "filter_size"
+) -> None:
+    """The other arguments are what the caller names those numbers."""
+    if not 0 <= how.near < how.far:
+        raise InputError(f"need 0 ≤ {near} < {far}, but they are {how.near} and {how.far}")
+    if not 0 <= how.filter_size < math.inf:
+        raise InputError(f"{blur} must be finite and not negative, not {how.filter_size}")
+
+
+def coefficients_for(degree: Any, stored: int) -> int:
+    """How many of the `stored` SH coefficients a degree uses. None uses all."""
+    if degree is None:
+        degree = math.isqrt(stored) - 1
+        if (degree + 1) ** 2 != stored or not 0 <= degree <= MAX_SH_DEGREE:
+            raise InputError(f"{stored} SH coefficients are no whole degree: give sh_degree")
+    if degree not in range(MAX_SH_DEGREE + 1):
+        raise InputError(f"sh_degree must be from 0 to {MAX_SH_DEGREE}, not {degree}")
+    if (degree + 1) ** 2 > stored:
+        raise InputError(f"sh_degree {degree} needs {(degree + 1) ** 2} coefficients, not {stored}")
+    return (int(degree) + 1) ** 2
+
+
+def usable(sh: Tensor) -> Tensor | None:
+    """Without the coefficients that no degree reads. None if that leaves none."""
+    most = (MAX_SH_DEGREE + 1) ** 2
+    return sh[:, :most] if sh.shape[1] > most else sh if sh.shape[1] else None
+
+
+def upper_triangles(covariances: Tensor) -> Tensor:
+    return covariances.flatten(-2)[..., torch.tensor(_UPPER_TRIANGLE)]

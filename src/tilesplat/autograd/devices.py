@@ -1,0 +1,29 @@
+"""The stages for each of torch's devices. A back end is imported when it is first used."""
+
+from functools import cache, partial
+
+import torch
+
+from tilesplat.core.errors import DeviceError, import_extra
+from tilesplat.core.training import Stages
+
+
+@cache
+def stages_for(device: torch.device) -> Stages:
+    if device.type == "cpu":
+        from tilesplat.cpu.training.stages import CpuStages
+
+        return CpuStages()
+    if device.type != "cuda" or torch.version.hip:
+        raise DeviceError(f"tensors on {device} are not supported: move them to the CPU or to CUDA")
+    import_extra("cuda.bindings", "cuda", "training on a GPU")
+    from tilesplat.cuda.driver import open_gpu
+    from tilesplat.cuda.training.launcher import Launcher
+    from tilesplat.cuda.training.stages import CudaStages
+
+    def stream() -> int:
+        handle: int = torch.cuda.current_stream(index).cuda_stream
+        return handle
+
+    index, new_words = device.index, partial(torch.empty, dtype=torch.int32, device=device)
+    return CudaStages(Launcher(open_gpu(index), new_words, stream))

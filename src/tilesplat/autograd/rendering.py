@@ -1,0 +1,149 @@
+"""Differentiable rendering of one view."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from tilesplat.autograd import checks
+from tilesplat.autograd.blending import Blending, blend, without_invalid
+from tilesplat.autograd.checks import check_tensor
+from tilesplat.autograd.projection import Projection, project
+from tilesplat.core.errors import InputError
+from tilesplat.core.options import check_choice
+from tilesplat.core.training import Splats
+from tilesplat.maths.training_view import MODELS
+
+
+class Rendering(NamedTuple):
+    """Everything is float32 and in the autograd graph, but for `radii`."""
+
+    rgb: Tensor  # [H, W, 3]
+    alpha: Tensor  # [H, W]
+    depth: Tensor | None  # [H, W]: the mean depth of what covers a pixel, or 0
+    features: Tensor | None  # [H, W, F]: weighted sums, with nothing behind
+    means2d: Tensor  # [N, 2], in pixels. Call `retain_grad()` on it for screen-space gradients.
+    radii: Tensor  # [N, 2] int32: half the size of each footprint; 0 for a splat that is not drawn
+
+
+def render(
+    means: Tensor,
+    quats: Tensor | None,
+    scales: Tensor | None,
+    opacities: Tensor,
+    colors: Tensor | tuple[Tensor, Tensor],
+    world_to_camera: Any,
+    K: Any,
+    width: int,
+    height: int,
+    *,
+    near: float,
+    far: float = math.inf,
+    sh_degree: int | None = None,
+    covariances: Tensor | None = None,
+    features: Tensor | None = None,
+    background: Any = None,
+    depth: bool = False,
+    antialiased: bool = False,
+    filter_size: float = 0.3,
+    lens: str = "pinhole",
+    absgrad: bool = False,
+) -> Rendering:
+    """Render splats on the device that they are on, with gradients for every tensor.
+
+    means, quats, scales, opacities: [N, 3], [N, 4] as wxyz of any length, [N, 3] and [N], after
+        their activations. `covariances` [N, 3, 3] may stand in for `quats` and `scales`.
+    colors: RGB [N, 3]; or SH [N, K, 3]; or SH in two parts, [N, 1, 3] and [N, K − 1, 3].
+    world_to_camera, K: [4, 4] in OpenCV axes and [3, 3], as tensors on any device or as arrays.
+    near, far: the depths between which splats are drawn, in the scene's units.
+    sh_degree: the highest band to use. By default, all.
+    features: [N, F] further values to blend.
+    background: a colour [3] or an image [H, W, 3]. By default, black.
+    lens: "pinhole", "orthographic", or an equidistant "fisheye", whose depth is distance.
+    absgrad: the backward pass sets `means2d.absgrad`, the sums over pixels of absolute gradients.
+    """
+    splats, coefficients = _splats(means, quats, scales, covariances, opacities, colors, sh_degree)
+    pose, K = (
+        each if isinstance(each, Tensor) else torch.tensor(each) for each in (world_to_camera, K)
+    )
+    pose, K = (each if each.is_floating_point() else each.float() for each in (pose, K))
+    check_tensor("world_to_camera", pose, 4, 4)
+    check_tensor("K", K, 3, 3)
+    check_choice("lens", lens, MODELS)
+    size = checks.checked_side("width", width), checks.checked_side("height", height)
+    how = Projection(*size, near, far, lens, coefficients, antialiased, filter_size)
+    how = how._replace(radial_depth=True) if lens == "fisheye" else how
+    checks.check_numbers(how)
+    channels = first_feature = 4 if depth else 3
+    if features is not None:
+        check_tensor("features", features, len(means), "F", like=means)
+        splats = splats._replace(opacities=without_invalid(opacities, features))
+        channels += features.shape[1]
+    color, picture = _background(background, channels, *size)
+
+    screen = project(splats, pose, K, how)
+    if features is not None:
+        values = torch.cat([screen.values[:, :first_feature], features.float()], dim=1)
+        screen = screen._replace(values=values)
+    on_absolute = partial(setattr, screen.means2d, "absgrad") if absgrad else None
+    image, alpha = blend(screen, color, Blending(*size, channels, on_absolute=on_absolute))
+    rgb = image if channels == 3 else image[..., :3]
+    return Rendering(
+        rgb if picture is None else rgb + (1 - alpha[..., None]) * picture.to(rgb),
+        alpha,
+        image[..., 3] / alpha.clamp(min=1e-10) if depth else None,
+        None if features is None else image[..., first_feature:],
+        screen.means2d,
+        screen.radii,
+    )
+
+
+def _splats(
+    means: Tensor,
+    quats: Any,
+    scales: Any,
+    covariances: Any,
+    opacities: Tensor,
+    colors: Any,
+    degree: Any,
+) -> tuple[Splats, int]:
+    """The checked tensors, and how many SH coefficients to use."""
+    check_tensor("means", means, "N", 3)
+    count = means.shape[0]
+    checks.check_count(count)
+    check_tensor("opacities", opacities, count, like=means)
+    if covariances is None:
+        check_tensor("quats", quats, count, 4, like=means)
+        check_tensor("scales", scales, count, 3, like=means)
+    elif quats is None and scales is None:
+        check_tensor("covariances", covariances, count, 3, 3, like=means)
+        quats = checks.upper_triangles((covariances + covariances.mT) / 2)
+    else:
+        raise InputError("give covariances, or quats and scales, but not both")
+    geometry = means, quats, scales, opacities
+    if isinstance(colors, tuple | list) and len(colors) == 2:
+        first, rest = colors
+        check_tensor("the first part of colors", first, count, 1, 3, like=means)
+        check_tensor("the second part of colors", rest, count, "K", 3, like=means)
+        used = checks.coefficients_for(degree, 1 + rest.shape[1])
+        return Splats(*geometry, first, checks.usable(rest)), used
+    if degree is None and getattr(colors, "ndim", 0) != 3:
+        check_tensor("colors", colors, count, 3, like=means)
+        return Splats(*geometry, colors, None), 0
+    check_tensor("colors, as SH,", colors, count, "K", 3, like=means)
+    used = checks.coefficients_for(degree, colors.shape[1])
+    return Splats(*geometry, None, checks.usable(colors)), used
+
+
+def _background(value: Any, channels: int, width: int, height: int) -> tuple[Any, Any]:
+    """A colour for the kernels, or an image to add afterwards."""
+    if value is None:
+        return None, None
+    value = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.float32)
+    if value.ndim == 3:
+        check_tensor("a background image", value, height, width, 3)
+        return None, value
+    check_tensor("a background colour", value, 3)
+    return value if channels == 3 else torch.nn.functional.pad(value, (0, channels - 3)), None

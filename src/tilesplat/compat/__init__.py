@@ -1,0 +1,1 @@
+"""Drop-ins for the rasterizers of gsplat and of Inria: change one import."""

@@ -1,0 +1,86 @@
+"""What the autograd functions ask of a back end.
+
+Training tensors change at every step, so nothing is prepared and nothing is kept between calls.
+The caller allocates every result. Tensors are float32, contiguous and aligned to 16 bytes, unless
+a comment says otherwise.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+Tensor = Any  # torch's, which the back ends use without importing it
+
+# A splat on screen is a record: x, y, a, b | c, reach², depth, 0. See maths/footprint.py.
+RECORD = 8
+SHAPE, REACH, DEPTH = 2, 5, 6  # The reach² of a splat that is not drawn is −1.
+# A record's gradient has the same layout, but ends with the sums over pixels of |∂/∂x| and |∂/∂y|.
+ABSOLUTE = 6
+ROW_MULTIPLE = 32  # `records` is padded to a multiple of this many rows.
+MOST_CHANNELS = 16  # in one pass of `blend`
+
+
+class Splats(NamedTuple):
+    """A scene's tensors, or their gradients."""
+
+    means: Tensor  # [N, 3]
+    quats: Tensor  # [N, 4]; or [N, 6], the upper triangles of covariances
+    scales: Tensor  # [N, 3]; None beside covariances
+    opacities: Tensor  # [N]
+    colors: Tensor  # [N, 3]: plain colours, or the first SH coefficient; or None
+    sh: Tensor  # [N, K, 3]: the SH coefficients that `colors` does not hold; or None
+
+
+class Viewpoint(NamedTuple):
+    settings: Tensor  # a view with no camera in it
+    pose: Tensor  # [3 or 4, 4], with any strides
+    intrinsics: Tensor  # [3, 3]
+    eye: Tensor  # [3], or None
+
+
+class Screen(NamedTuple):
+    """What projection leaves, or its gradients. A splat that is not drawn has zeros."""
+
+    records: Tensor  # [N rounded up, RECORD]
+    means2d: Tensor  # [N, 2]; its gradient has any stride between rows
+    values: Tensor  # [N, 4]: red, green, blue, and the depth or its inverse
+    radii: Tensor  # [N, 2] int32
+
+
+class Paint(NamedTuple):
+    """What one pass of `blend` mixes."""
+
+    values: Tensor  # [N, channels rounded up to 4], with a multiple of 4 between rows
+    background: Tensor  # [channels], or None
+    channels: int
+    max_alpha: float
+
+
+class Pixels(NamedTuple):
+    """The result of `blend`, or its gradients."""
+
+    image: Tensor  # [H, W, channels], with any strides
+    alpha: Tensor  # [H, W], with any strides; its gradient may be None
+    # [H, W, 2]: the transmittance that is left, and as an int32 where in its list the pixel ended
+    ends: Tensor
+
+
+class Lists(Protocol):
+    """The depth-sorted splats of each part of one image."""
+
+    def blend(self, paint: Paint, out: Pixels) -> None: ...
+
+    def blend_backward(
+        self, paint: Paint, pixels: Pixels, records: Tensor, values: Tensor, absolute: bool
+    ) -> None:
+        """From the gradients in `pixels`, adds to those of the records and of the values."""
+
+
+class Stages(Protocol):
+    def project(self, splats: Splats, viewpoint: Viewpoint, view: Tensor, out: Screen) -> None:
+        """Fills in `view` too; see maths/training_view.py."""
+
+    def project_backward(
+        self, splats: Splats, view: Tensor, radii: Tensor, given: Screen, out: Splats, sums: Tensor
+    ) -> None:
+        """From the `given` gradients. Adds the camera's to any rows of `sums`, if it has rows."""
+
+    def sort(self, records: Tensor, width: int, height: int) -> Lists: ...

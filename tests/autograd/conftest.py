@@ -1,0 +1,1 @@
+from autograd.backends import fast_place, place  # noqa: F401
