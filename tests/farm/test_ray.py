@@ -1,4 +1,4 @@
-"""A real Ray cluster on loopback. It is slow to start, so one test takes it through everything."""
+"""A real Ray cluster on loopback. It is slow to start, so each test takes it through much."""
 
 import os
 import socket
@@ -25,9 +25,9 @@ from tilesplat.farm.journal import NAME, Journal
 from tilesplat.tools.sequences import Export
 
 SCENE = random_scene()
-CAMERAS = list(tilesplat.orbit(small_camera(96, 72), (0, 0, 0), (0, -1, 0), 320))
+CAMERAS = list(tilesplat.orbit(small_camera(192, 144), (0, 0, 0), (0, -1, 0), 320))
 VIEWS = ["rgb", "depth"]
-ORBIT = "--fps 100 --seconds 4 --show rgb,depth --colorize"
+ORBIT = "--size 192x144 --fps 100 --seconds 4 --show rgb,depth --colorize"
 
 
 @pytest.fixture
@@ -69,21 +69,22 @@ def assert_loopback_only(psutil, processes):
 
 def test_a_killed_workers_frames_are_redone_to_the_same_bytes(render, contents, psutil):
     assert render(f"{ORBIT} -o single")[0] == 0
-    line = f"render scene.ply --size 48x36 {ORBIT} -o out --device cpu,cpu --ray local"
+    line = f"render scene.ply {ORBIT} -o out --device cpu,cpu --ray local"
     main = "from tilesplat.cli.main import main; main()"
     with psutil.Popen([sys.executable, "-c", main, *line.split()], stderr=subprocess.PIPE) as job:
         try:
             journal = Path("out", NAME)
             wait_for(lambda: job.poll() or (journal.exists() and journal.stat().st_size > 1000))
             started = job.children(recursive=True)
+            words = [word for service in job.children() for word in service.cmdline()]
             wait_for(lambda: job.poll() is not None or kill_a_writing_worker(psutil, job))
             assert job.poll() is None and len(journal.read_text().splitlines()) <= 400
             assert_loopback_only(psutil, [job, *started])
-            words = [word for each in started if each.is_running() for word in each.cmdline()]
             remarks = job.communicate(timeout=300)[1].decode()
         finally:
             job.poll() is None and job.terminate()
     assert job.returncode == 0 and "2 cpu worker(s)" in remarks, remarks
+    assert "is lost" not in remarks  # Ray restarted it.
     assert contents("out") == contents("single")
     wait_for(lambda: not any(each.is_running() and each.status() != "zombie" for each in started))
     folders = {word.split("=")[1] for word in words if word.startswith("--temp_dir=")}
