@@ -1,21 +1,24 @@
 """The renderer: checks arguments, chooses a device and hands frames to its back end."""
 
 import logging
+import math
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from numbers import Real
 from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tilesplat.core.arrays import Array, as_rigid
-from tilesplat.core.backend import Backend, Shot
+from tilesplat.core.backend import LEAST_BUDGET, Backend, Shot
 from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, Background, MeshBuffer, Sky, as_background
 from tilesplat.core.errors import DeviceError, InputError, MissingExtraError, import_extra
 from tilesplat.core.frame import Frame
+from tilesplat.core.levels import Levels
 from tilesplat.core.options import (
     NEAR_PER_RADIUS,
     PRESETS,
@@ -38,6 +41,10 @@ class Renderer:
 
     Given several scenes, it sorts them together, and each can be moved by a pose in every frame.
     The first scene's metadata then sets the defaults for all.
+
+    lod: also build levels of detail, and draw far splats merged. See `Options.lod_error`.
+    memory_budget: the most bytes to hold on the device; by default, what is free. What does not fit
+        is kept in host memory, or by the CPU in temporary files. That is slower, but as exact.
     """
 
     def __init__(
@@ -46,17 +53,22 @@ class Renderer:
         device: str = "auto",
         *,
         preset: PresetName = "balanced",
+        lod: bool = False,
+        memory_budget: float | None = None,
     ) -> None:
         scenes = _as_scenes(scene)
         check_choice("preset", preset, PRESETS)
-        self._backend: Backend | None = _open_backend(scenes, str(device), preset)
+        check_choice("lod", lod, (False, True))
+        budget, backend = _as_budget(memory_budget), _backend_for(str(device))
+        levels = _levels_of(scenes) if lod else []
+        self._backend: Backend | None = backend(scenes, preset, levels, budget)
         self.device: str = self._backend.device
         self.dropped: int = self._backend.dropped  # invalid splats, which are never drawn
-        self.preset = preset
+        self.preset, self.lod = preset, bool(lod)
         self.near = NEAR_PER_RADIUS * scenes[0].bulk.radius  # for cameras with none of their own
         self._scene_count = len(scenes)
         self._has_features = scenes[0].features is not None
-        self._resolve = lru_cache(64)(partial(_settings, scenes[0].metadata, preset))
+        self._resolve = lru_cache(64)(partial(_settings, scenes[0].metadata, preset, self.lod))
         self._lock = threading.Lock()
         if self.dropped:
             log.warning("dropped %d splat(s) with a NaN, an infinity or no rotation", self.dropped)
@@ -185,9 +197,17 @@ class Renderer:
 
 
 def _settings(
-    metadata: Any, preset: str, options: Options | None, outputs: tuple[str, ...], dtype: DTypeLike
+    metadata: Any,
+    preset: str,
+    lod: bool,
+    options: Options | None,
+    outputs: tuple[str, ...],
+    dtype: DTypeLike,
 ) -> Settings:
-    return resolve(metadata, options, preset, outputs, np.dtype(dtype).name)
+    settings = resolve(metadata, options, preset, outputs, np.dtype(dtype).name)
+    if options and options.lod_error and not lod:
+        raise InputError("lod_error needs levels of detail: make the renderer with lod=True")
+    return settings
 
 
 def _as_scenes(scene: Any) -> list[Scene]:
@@ -199,6 +219,14 @@ def _as_scenes(scene: Any) -> list[Scene]:
     if len({None if each.features is None else each.features.shape[1] for each in scenes}) > 1:
         raise InputError("the scenes have different numbers of feature channels")
     return scenes
+
+
+def _as_budget(size: Any) -> int | None:
+    if size is None:
+        return None
+    if not (isinstance(size, Real) and LEAST_BUDGET <= float(size) < math.inf):
+        raise InputError(f"memory_budget is in bytes, and at least {LEAST_BUDGET:,}; got {size!r}")
+    return int(float(size))
 
 
 def _as_poses(poses: Any, scene_count: int) -> list[Array]:
@@ -221,7 +249,13 @@ def _check_images(camera: Camera, background: Background, mesh: object) -> None:
             )
 
 
-def _open_backend(scenes: list[Scene], device: str, preset: str) -> Backend:
+def _levels_of(scenes: list[Scene]) -> list[Levels]:
+    from tilesplat.detail.build import build_levels
+
+    return [build_levels(scene) for scene in scenes]
+
+
+def _backend_for(device: str) -> Callable[..., Backend]:
     if device == "auto":
         try:
             _cuda_driver().open_gpu(0)
@@ -232,14 +266,14 @@ def _open_backend(scenes: list[Scene], device: str, preset: str) -> Backend:
     if device == "cpu":
         from tilesplat.cpu.backend import CpuBackend
 
-        return CpuBackend(scenes, preset)
+        return CpuBackend
     match = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
     if match is None:
         raise InputError(f"unknown device {device!r}: use auto, cpu, cuda or cuda:N")
     gpu = _cuda_driver().open_gpu(int(match[1] or 0))
     from tilesplat.cuda.backend import CudaBackend
 
-    return CudaBackend(scenes, preset, gpu)
+    return partial(CudaBackend, gpu)
 
 
 def _cuda_driver() -> Any:

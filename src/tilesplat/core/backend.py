@@ -9,6 +9,8 @@ from tilesplat.core.compositing import Background, MeshBuffer
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import Settings
 
+LEAST_BUDGET = 1 << 21  # bytes
+
 
 class Shot(NamedTuple):
     """What changes from frame to frame, already checked."""

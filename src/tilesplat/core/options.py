@@ -24,6 +24,7 @@ OUTPUTS = (
 )
 DTYPES = ("float32", "float16", "uint8")
 NEAR_PER_RADIUS = 0.002  # The default near plane, as a fraction of `Scene.bulk.radius`.
+LOD_ERROR = 0.5  # The default, in pixels, for a renderer with levels of detail.
 
 
 class Preset(NamedTuple):
@@ -52,6 +53,7 @@ class Options:
     max_sh_degree: int = MAX_SH_DEGREE
     alpha_cutoff: float | None = None  # a smaller alpha counts as nothing
     transmittance_cutoff: float | None = None  # a pixel may stop when this little light is left
+    lod_error: float | None = None  # in pixels, for `Renderer(lod=True)`; 0 is full detail
 
     def __post_init__(self) -> None:
         check_choice("antialiased", self.antialiased, (None, False, True))
@@ -62,6 +64,7 @@ class Options:
         _check_range("scale", self.scale, 0, 1e6)
         _check_range("alpha_cutoff", self.alpha_cutoff, 1e-5, 0.5)
         _check_range("transmittance_cutoff", self.transmittance_cutoff, 0, 0.5)
+        _check_range("lod_error", self.lod_error, 0, 1e4)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +82,7 @@ class Settings:
     max_sh_degree: int
     alpha_cutoff: float
     transmittance_cutoff: float
+    lod_error: float  # It counts only where there are levels of detail.
 
 
 def resolve(
@@ -109,6 +113,7 @@ def resolve(
         max_sh_degree=int(options.max_sh_degree),
         alpha_cutoff=_given(options.alpha_cutoff, cutoffs.alpha_cutoff),
         transmittance_cutoff=_given(options.transmittance_cutoff, cutoffs.transmittance_cutoff),
+        lod_error=_given(options.lod_error, LOD_ERROR),
     )
 
 

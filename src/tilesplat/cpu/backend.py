@@ -10,16 +10,19 @@ import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.backend import Shot
+from tilesplat.core.camera import Camera
 from tilesplat.core.errors import OutOfMemoryError
 from tilesplat.core.frame import Frame, Stats
+from tilesplat.core.levels import Levels
 from tilesplat.core.options import Settings
 from tilesplat.core.scene import Scene
 from tilesplat.cpu import arguments, canvas, threads
-from tilesplat.cpu.cull import cull
+from tilesplat.cpu.budget import Budget
+from tilesplat.cpu.cull import cull, cut
 from tilesplat.cpu.draw import draw
 from tilesplat.cpu.layout import BIN, Projected
 from tilesplat.cpu.plan import Plan, plan
-from tilesplat.cpu.prepare import prepare
+from tilesplat.cpu.prepare import NO_FEATURES, Part, PreparedScenes
 from tilesplat.cpu.project import project_kernel
 from tilesplat.cpu.workspace import Workspace
 from tilesplat.maths.view_values import view_values
@@ -29,7 +32,6 @@ _CLUSTERS_PER_THREAD = 32
 _BINS_PER_THREAD = 64
 
 _STAGES = ("cull", "project", "plan", "draw")  # Drawing a bin fills, sorts and blends it.
-_NO_FEATURES = np.empty((0, 0), np.float32)
 
 
 class CpuBackend:
@@ -37,21 +39,20 @@ class CpuBackend:
 
     device = "cpu"
 
-    def __init__(self, scenes: Sequence[Scene], preset: str) -> None:
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        preset: str,
+        levels: Sequence[Levels],
+        memory_budget: int | None,
+    ) -> None:
         self._preset = preset
         self._threads = threads.thread_count()
-        *firsts, self._count = accumulate(map(len, scenes), initial=0)
-        features = [scene.features for scene in scenes if scene.features is not None]
-        with _memory_for(f"{self._count:,} splats"):
-            self._scenes = [
-                prepare(scene, first, preset, self._threads)
-                for scene, first in zip(scenes, firsts, strict=True)
-            ]
-            self._features = np.ascontiguousarray(np.vstack(features or [_NO_FEATURES]))
-        self._workspace = Workspace()
-        self.dropped = sum(scene.dropped for scene in self._scenes)
-        arrays = [array for scene in self._scenes for array in scene.clusters]
-        self.scene_bytes = sum(array.nbytes for array in (*arrays, self._features))
+        budget = Budget(memory_budget)
+        with _memory_for(f"{sum(map(len, scenes)):,} splats"):
+            self._scenes = PreparedScenes(scenes, preset, levels, budget)
+        self._workspace = Workspace(budget)
+        self.dropped, self.scene_bytes = self._scenes.dropped, self._scenes.size
 
     @property
     def workspace_bytes(self) -> int:
@@ -68,16 +69,14 @@ class CpuBackend:
 
     def _frame(self, shot: Shot, settings: Settings) -> Frame:
         camera, times = shot.camera, [time.perf_counter()]
+        parts = self._scenes.parts
         views = [
-            np.array(view_values(shot, settings, number, scene.origin), np.float32)
-            for number, scene in enumerate(self._scenes)
+            np.array(view_values(shot, settings, part.scene, part.origin), np.float32)
+            for part in parts
         ]
-        kept = [
-            cull(scene.clusters.bounds, view, camera)
-            for scene, view in zip(self._scenes, views, strict=True)
-        ]
+        kept = [_select(*each, camera, settings) for each in zip(parts, views, strict=True)]
         times.append(time.perf_counter())
-        visible = np.zeros(self._count if "visible" in settings.outputs else 0, bool)
+        visible = np.zeros(self._scenes.count if "visible" in settings.outputs else 0, bool)
         projected = self._project(shot, settings, views, kept, visible)
         times.append(time.perf_counter())
         list_lengths = np.empty((-(-camera.height // BIN), -(-camera.width // BIN)), np.int32)
@@ -99,9 +98,11 @@ class CpuBackend:
         *firsts, total = accumulate(map(len, kept), initial=0)
         out = self._workspace.projected(total, "normals" in settings.outputs)
         calls = []
-        for scene, clusters, view, first in zip(self._scenes, kept, views, firsts, strict=True):
-            how = arguments.projection(scene.clusters, first, shot.camera, settings)
-            calls.append((scene.clusters, clusters, view, how, out, visible, _new_queue()))
+        for part, clusters, view, first in zip(
+            self._scenes.parts, kept, views, firsts, strict=True
+        ):
+            how = arguments.projection(part.clusters, first, shot.camera, settings)
+            calls.append((part.clusters, clusters, view, how, out, visible, _new_queue()))
         project = project_kernel(self._preset)
         threads.run(
             lambda _: [project(*call) for call in calls],
@@ -112,7 +113,7 @@ class CpuBackend:
     def _draw(
         self, shot: Shot, settings: Settings, jobs: Plan, projected: Projected, list_lengths: Array
     ) -> dict[str, Array]:
-        features = self._features if "features" in settings.outputs else _NO_FEATURES
+        features = self._scenes.features if "features" in settings.outputs else NO_FEATURES
         images, out = arguments.new_images(shot.camera, settings, features.shape[1])
         how = arguments.blending(shot, settings, self._preset, features)
         backdrop = arguments.backdrop(shot, settings)
@@ -124,6 +125,13 @@ class CpuBackend:
         planes = self._workspace.array("canvases", np.float32, count, floats)
         threads.run(lambda thread: draw(*shared, lists[thread], planes[thread]), count)
         return images
+
+
+def _select(part: Part, view: Array, camera: Camera, settings: Settings) -> Array:
+    kept = cull(part.clusters.bounds, view, camera)
+    if part.nodes is None:
+        return kept
+    return cut(kept, part.nodes, part.first_node, view, camera, settings.lod_error)
 
 
 def _new_queue() -> Array:

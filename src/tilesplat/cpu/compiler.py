@@ -15,7 +15,18 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 # Importing a module of maths lists its functions in `scalar.FUNCTIONS`.
-from tilesplat.maths import color, footprint, harmonics, lenses, scalar, sky, view  # noqa: F401
+from tilesplat.maths import (  # noqa: F401
+    color,
+    cut,
+    footprint,
+    harmonics,
+    harmonics_gradients,
+    lenses,
+    scalar,
+    sky,
+    training_splat,
+    view,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,7 +38,8 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}, "_n
 def _digest_of_sources(folder: Path) -> str:
     """Of all that a kernel in `folder` can inline."""
     here = Path(__file__).parent
-    paths = sorted({*folder.glob("*.py"), *here.glob("*.py"), *here.parent.glob("maths/*.py")})
+    shared = *here.parent.glob("maths/*.py"), here.parent / "core" / "levels.py"
+    paths = sorted({*folder.glob("*.py"), *here.glob("*.py"), *shared})
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from tilesplat.core.arrays import Array
 from tilesplat.core.camera import Camera
 from tilesplat.cpu.compiler import kernel
+from tilesplat.maths.cut import is_in_cut
+from tilesplat.maths.scalar import f32
 from tilesplat.maths.view import (
     FAR,
     FILTER,
@@ -27,6 +29,14 @@ def cull(bounds: Array, view: Array, camera: Camera) -> Array:
     """[kept] int32: the clusters that are not wholly behind one of the camera's planes."""
     kept = np.empty(len(bounds), np.int32)
     return kept[: _keep(bounds, view, _planes(view.tolist(), camera), kept)]
+
+
+def cut(
+    kept: Array, nodes: Array, first_node: int, view: Array, camera: Camera, most_error: float
+) -> Array:
+    """Those of the clusters `kept` that are at the right level. A cluster is a node."""
+    parallel = camera.lens.model == "orthographic"
+    return kept[: _keep_cut(kept, nodes.ravel(), first_node, view, f32(most_error), parallel)]
 
 
 def _planes(view: list[float], camera: Camera) -> Array:
@@ -67,4 +77,15 @@ def _keep(bounds: Array, view: Array, planes: Array, kept: Array) -> int:
             inside &= not height < 0
         kept[count] = cluster
         count += inside
+    return count
+
+
+@kernel
+def _keep_cut(
+    kept: Array, nodes: Array, first_node: int, view: Array, most_error: float, parallel: bool
+) -> int:
+    count = 0
+    for place in range(len(kept)):
+        kept[count] = kept[place]
+        count += is_in_cut(nodes, first_node + kept[place], view, most_error, parallel)
     return count

@@ -1,19 +1,26 @@
 """Orders a scene into clusters and packs it, once."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilesplat.core.arrays import Array
+from tilesplat.core.levels import Levels, origin_of
 from tilesplat.core.scene import Scene
 from tilesplat.cpu import threads
+from tilesplat.cpu.budget import Budget, memory_bytes
 from tilesplat.cpu.lanes import WIDTH
 from tilesplat.cpu.layout import CLUSTER, Clusters
-from tilesplat.maths.clusters import morton_order
+from tilesplat.maths.clusters import valid_first
 
 DC_GAIN = 4.0  # The first coefficient is stored this much smaller, which suits it to the others.
 _BATCH = 16  # Clusters at a time: few enough for the temporaries to stay in cache.
+_MOST_THREADS = 4  # More would only queue for the GIL.
+_SCENE_PART = 2 / 3  # of the budget. Frames write to the rest, which costs more in a file.
 _HUGE = 1e37
+NO_FEATURES = np.empty((0, 0), np.float32)
 
 
 class Storage(NamedTuple):
@@ -32,33 +39,81 @@ STORAGE = {
 }
 
 
-class Prepared(NamedTuple):
+class Part(NamedTuple):
+    """A scene's valid splats, or the merged splats of its levels."""
+
     clusters: Clusters
+    scene: int
     origin: tuple[float, ...]
-    dropped: int
+    nodes: Array | None  # the scene's tree, if it has one
+    first_node: int
 
 
-def prepare(scene: Scene, first_index: int, preset: str, thread_count: int) -> Prepared:
-    """A copy of the scene's valid splats, whose indices start at `first_index`."""
-    order = morton_order(scene)
-    order = order[scene.valid()[order]]
-    count = len(order)
-    order = np.append(order, np.repeat(order[-1:], -count % CLUSTER)).reshape(-1, CLUSTER)
-    # Float32 positions are exact as they are; moving them would only round them.
-    origin = scene.bulk.centre if scene.means.dtype == np.float64 else (0.0, 0.0, 0.0)
-    clusters = _allocate(order + np.int32(first_index), scene.sh.shape[1], STORAGE[preset])
-    starts = range(0, len(order), _BATCH)
-    workers = max(min(thread_count, len(starts), 4), 1)  # More would only queue for the GIL.
+class PreparedScenes:
+    """Copies of the scenes, whose indices count on from one to the next."""
+
+    def __init__(
+        self, scenes: Sequence[Scene], preset: str, levels: Sequence[Levels], budget: Budget
+    ) -> None:
+        self.parts: list[Part] = []
+        self.count = self.dropped = 0
+        self._storage = STORAGE[preset]
+        self._empty = partial(budget.empty, part=_SCENE_PART)
+        for number, scene in enumerate(scenes):
+            self._add(number, scene, levels[number] if levels else None)
+        features = [scene.features for scene in scenes if scene.features is not None]
+        self.features = NO_FEATURES
+        if features:
+            room = self._empty((self.count, features[0].shape[1]), np.float32)
+            self.features = np.concatenate(features, out=room)
+        arrays = [array for part in self.parts for array in part.clusters]
+        trees = [part.nodes for part in self.parts if part.nodes is not None and part.first_node]
+        self.size = memory_bytes([*arrays, *trees, self.features])
+
+    def _add(self, number: int, scene: Scene, levels: Levels | None) -> None:
+        order, valid = (levels.order, levels.valid) if levels else valid_first(scene)
+        origin = origin_of(scene)
+        clusters = self._packed(scene, order[:valid], order[:valid], origin)
+        nodes = None
+        if levels:
+            nodes = self._empty(levels.nodes.shape, np.float32)
+            nodes[:] = levels.nodes
+        self.parts.append(Part(clusters, number, origin, nodes, 0))
+        if levels:
+            rows = np.arange(len(levels.merged), dtype=np.int32)
+            clusters = self._packed(levels.merged, rows, levels.sources, origin)
+            self.parts.append(Part(clusters, number, origin, nodes, levels.leaves))
+        self.count += len(scene)
+        self.dropped += len(scene) - valid
+
+    def _packed(
+        self, scene: Scene, rows: Array, users: Array, origin: tuple[float, ...]
+    ) -> Clusters:
+        count = -(-len(rows) // CLUSTER)
+        clusters = _allocate(count, scene.sh.shape[1], self._storage, self._empty)
+        _pack(clusters, scene, rows, origin)
+        indices = clusters.indices.reshape(-1)
+        np.add(users, self.count, out=indices[: len(rows)])
+        indices[len(rows) :] = clusters.opacities.reshape(-1)[len(rows) :] = 0
+        return clusters
+
+
+def _in_clusters(values: Array) -> Array:
+    return np.append(values, np.repeat(values[-1:], -len(values) % CLUSTER)).reshape(-1, CLUSTER)
+
+
+def _pack(clusters: Clusters, scene: Scene, rows: Array, origin: tuple[float, ...]) -> None:
+    starts = range(0, len(clusters.bounds), _BATCH)
+    workers = max(min(threads.thread_count(), len(starts), _MOST_THREADS), 1)
 
     def pack(worker: int) -> None:
         for start in starts[worker::workers]:
             part = Clusters._make(array[start : start + _BATCH] for array in clusters)
-            _pack_geometry(part, scene, order[start : start + _BATCH], origin)
-            _pack_harmonics(part, _planes(scene.sh, order[start : start + _BATCH]))
+            order = _in_clusters(rows[start * CLUSTER : (start + _BATCH) * CLUSTER])
+            _pack_geometry(part, scene, order, origin)
+            _pack_harmonics(part, _planes(scene.sh, order))
 
     threads.run(pack, workers)
-    clusters.opacities.reshape(-1)[count:] = 0
-    return Prepared(clusters, origin, len(scene) - count)
 
 
 def unit_of(dtype: Any) -> int:
@@ -66,17 +121,18 @@ def unit_of(dtype: Any) -> int:
     return 1 if dtype == np.float32 else int(np.iinfo(dtype).max)
 
 
-def _allocate(indices: Array, coefficients: int, storage: Storage) -> Clusters:
-    count = len(indices)
+def _allocate(
+    count: int, coefficients: int, storage: Storage, empty: Callable[..., Array]
+) -> Clusters:
     return Clusters(
-        bounds=np.empty((count, 7), np.float32),
-        means=np.empty((count, 3, CLUSTER), np.float32),
-        quats=np.empty((count, 4, CLUSTER), storage.quats),
-        scales=np.empty((count, 3, CLUSTER), storage.scales),
-        opacities=np.empty((count, CLUSTER), storage.opacities),
-        sh=np.empty((count, CLUSTER // WIDTH, coefficients, 3, WIDTH), storage.sh),
-        sh_exponents=np.empty((count, CLUSTER), np.uint8),
-        indices=indices,
+        bounds=empty((count, 7), np.float32),
+        means=empty((count, 3, CLUSTER), np.float32),
+        quats=empty((count, 4, CLUSTER), storage.quats),
+        scales=empty((count, 3, CLUSTER), storage.scales),
+        opacities=empty((count, CLUSTER), storage.opacities),
+        sh=empty((count, CLUSTER // WIDTH, coefficients, 3, WIDTH), storage.sh),
+        sh_exponents=empty((count, CLUSTER), np.uint8),
+        indices=empty((count, CLUSTER), np.int32),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilesplat.core.arrays import Array
+from tilesplat.cpu.budget import Budget, memory_bytes
 from tilesplat.cpu.layout import CLUSTER, NOWHERE, RECORD, Projected
 
 _CACHE_LINE = 64
@@ -15,19 +16,20 @@ _HEADROOM = 1.25
 class Workspace:
     """Named buffers that grow as needed. What they hold does not last from frame to frame."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._buffers: dict[object, Array] = {}
 
     @property
     def nbytes(self) -> int:
-        return sum(buffer.nbytes for buffer in self._buffers.values())
+        return memory_bytes(self._buffers.values())
 
     def array(self, name: object, dtype: Any, *shape: int) -> Array:
         """An array that starts on a cache line."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if name not in self._buffers or len(self._buffers[name]) < size:
             self._buffers.pop(name, None)
-            memory = np.empty(int(size * _HEADROOM) + _CACHE_LINE, np.uint8)
+            memory = self._budget.empty((int(size * _HEADROOM) + _CACHE_LINE,), np.uint8)
             self._buffers[name] = memory[-memory.ctypes.data % _CACHE_LINE :]
         return np.ndarray(shape, dtype, self._buffers[name])
 

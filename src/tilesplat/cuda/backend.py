@@ -8,6 +8,7 @@ from operator import methodcaller
 from tilesplat.core.backend import Shot
 from tilesplat.core.compositing import Sky
 from tilesplat.core.frame import Frame
+from tilesplat.core.levels import Levels
 from tilesplat.core.options import Settings
 from tilesplat.core.scene import Scene
 from tilesplat.cuda.driver import Gpu
@@ -26,12 +27,20 @@ class CudaBackend:
 
     _pools: tuple[Pool, ...] = ()
 
-    def __init__(self, scenes: Sequence[Scene], preset: str, gpu: Gpu) -> None:
+    def __init__(
+        self,
+        gpu: Gpu,
+        scenes: Sequence[Scene],
+        preset: str,
+        levels: Sequence[Levels],
+        memory_budget: int | None,
+    ) -> None:
         self._gpu = gpu
         self.device = f"cuda:{gpu.index}"
-        self._pools = Pool(gpu, False, gpu.total_bytes // 16), Pool(gpu, True, 1 << 29)
         with gpu:
-            self._scenes = PreparedScenes(gpu, scenes, preset)
+            self._scenes = PreparedScenes(gpu, scenes, preset, levels, memory_budget)
+            share = self._scenes.budget.frames
+            self._pools = Pool(gpu, share, gpu.total_bytes // 16), Pool(gpu, None, 1 << 29)
             self._lanes = [Lane(self._scenes, *self._pools)]
         self.dropped, self.scene_bytes = self._scenes.dropped, self._scenes.size
         self._program_for = lru_cache(256)(partial(_program_for, self._scenes, gpu.architecture))
@@ -102,6 +111,7 @@ class CudaBackend:
     def _can_add_lane(self, settings: Settings) -> bool:
         """Only while lanes are a small part of the GPU's memory, and not to disturb a timing."""
         small = self._lanes[0].workspace.size < self._gpu.total_bytes // 32
+        small &= not self._scenes.budget.tight
         return len(self._lanes) < _MOST_LANES and small and "stats" not in settings.outputs
 
     def _program(self, shot: Shot, settings: Settings) -> Program:
@@ -124,4 +134,4 @@ def _program_for(
 ) -> Program:
     scenery = Scenery(lens, background, mesh)
     sizes = choose_sizes(pixels, scenes.count, architecture)
-    return build_program(scenes.encoding, settings, scenery, sizes)
+    return build_program(scenes.encoding, settings, scenery, sizes, scenes.has_levels)

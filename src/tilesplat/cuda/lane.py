@@ -29,6 +29,7 @@ MOST_PAIRS = 1 << 26  # A window with more is halved, so that its keys stay near
 
 _HEAD = Struct("Q8i5fi")  # from RGBA_OUT to PIXEL_BYTES
 _ADDRESS = Struct("Q")
+_FLOAT = Struct("f")
 _SKY = Struct("2i9f")
 _VIEW = Struct(f"{VIEW_LENGTH}f")
 _DTYPES = {name: np.dtype(name) for name in ("float32", "float16", "uint8")}
@@ -59,6 +60,8 @@ class Lane:
         for number, origin in enumerate(self._scenes.origins):
             view = view_values(shot, settings, number, origin)
             _VIEW.pack_into(frame, 4 * (at.VIEWS + number * VIEW_LENGTH), *view)
+        if self._scenes.has_levels:
+            _FLOAT.pack_into(frame, 4 * at.LOD_ERROR, settings.lod_error)
         if settings.outputs:
             self._add_outputs()
         if shot.mesh is not None or type(shot.background) is not tuple:
@@ -120,7 +123,7 @@ class Lane:
     def _make_room(self, pairs: int, layers: int) -> None:
         """After a window that did not fit, and so drew nothing."""
         can_halve = self._windows[-1][2:] != (1, 1)
-        if pairs > MOST_PAIRS and can_halve:
+        if pairs > min(MOST_PAIRS, self._scenes.budget.most_pairs) and can_halve:
             return self._halve_window()
         self.workspace.grow(pairs, layers)
         try:

@@ -1,6 +1,8 @@
 """Memory and streams that are released with the last reference to them."""
 
 import ctypes
+from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from tilesplat.core.arrays import Array
 from tilesplat.core.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
+    from tilesplat.cuda.budget import Share
     from tilesplat.cuda.driver import Gpu
 
 _SIZES_KEPT = 12
@@ -59,6 +62,10 @@ class Buffer:
         return (ctypes.c_ubyte * self.size).from_address(self.address)
 
 
+def device_bytes(buffers: Iterable[Buffer]) -> int:
+    return sum(buffer.size for buffer in buffers if not buffer.host)
+
+
 class Pool:
     """Keeps the buffers of dropped frames for later ones, since the driver is slow to allocate.
 
@@ -66,8 +73,11 @@ class Pool:
     is one operation on a list or a dict.
     """
 
-    def __init__(self, gpu: "Gpu", host: bool, most_idle_bytes: int) -> None:
-        self.gpu, self._host, self._most_idle_bytes = gpu, host, most_idle_bytes
+    def __init__(self, gpu: "Gpu", share: "Share | None", most_idle_bytes: int) -> None:
+        """With no share of the device, the buffers are in host memory."""
+        self.gpu, self._most_idle_bytes = gpu, most_idle_bytes
+        self._new = share.on_device if share else partial(Buffer, gpu, host=True)
+        self._last_resort = share.anywhere if share else self._new
         self._idle: dict[int, list[Buffer]] = {}  # by size, the oldest size first
         self._exported: list[Buffer] = []  # Another library's stream may still be using these.
 
@@ -84,10 +94,10 @@ class Pool:
         for old in list(self._idle)[:-_SIZES_KEPT]:
             self._idle.pop(old, None)
         try:
-            return Loan(self, Buffer(self.gpu, size, self._host))
+            return Loan(self, self._new(size))
         except OutOfMemoryError:
-            self.clear()
-            return Loan(self, Buffer(self.gpu, size, self._host))
+            self._idle, self._exported = {kept: [] for kept in self._idle}, []
+            return Loan(self, self._last_resort(size))
 
     def take_back(self, buffer: Buffer, exported: bool) -> None:
         idle = self._idle.get(buffer.size)

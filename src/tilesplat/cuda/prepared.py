@@ -6,12 +6,14 @@ import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import LimitError
+from tilesplat.core.levels import NODE, NODE_WORDS, Levels, origin_of
 from tilesplat.core.scene import Scene
+from tilesplat.cuda.budget import PROJECTED_BYTES, Budget
 from tilesplat.cuda.driver import Gpu, Launch
 from tilesplat.cuda.kernels import prepare
 from tilesplat.cuda.kernels.encoding import FIELD_BITS, Encoding
 from tilesplat.cuda.kernels.layout import BOUNDS_WORDS, CLUSTER
-from tilesplat.cuda.memory import Buffer, Stream
+from tilesplat.cuda.memory import Buffer, Stream, device_bytes
 from tilesplat.cuda.toolchain.kernel import Kernel
 from tilesplat.maths.clusters import morton_order
 
@@ -32,60 +34,95 @@ def prepare_kernels(encoding: Encoding) -> tuple[Kernel, Kernel]:
 
 
 class PreparedScenes:
-    """Each scene fills whole clusters, in Morton order. Invisible splats pad the last one."""
+    """Each scene fills whole clusters, in Morton order. Invisible splats pad the last one.
 
-    def __init__(self, gpu: Gpu, scenes: Sequence[Scene], preset: str) -> None:
+    With levels of detail it fills whole nodes, and its merged splats follow it.
+    """
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        scenes: Sequence[Scene],
+        preset: str,
+        levels: Sequence[Levels],
+        memory_budget: int | None,
+    ) -> None:
         self.count = sum(map(len, scenes))
         if self.count > MAX_SPLATS:
             raise LimitError(f"{self.count:,} splats are past the limit of {MAX_SPLATS:,}")
         self.encoding = Encoding(FIELD_BITS[preset], max(scene.sh_degree for scene in scenes))
-        # Float32 positions are kept as they are. Float64 ones are rounded about the scene's bulk.
-        self.origins = [
-            scene.bulk.centre if scene.means.dtype == np.float64 else (0.0, 0.0, 0.0)
-            for scene in scenes
-        ]
-        clusters = [max(-(-len(scene) // CLUSTER), 1) for scene in scenes]
+        self.origins = [origin_of(scene) for scene in scenes]
+        self.has_levels = bool(levels)
+        clusters = [len(each.nodes) * NODE // CLUSTER for each in levels]
+        clusters = clusters or [max(-(-len(scene) // CLUSTER), 1) for scene in scenes]
         self.cluster_count = sum(clusters)
         self.slots = self.cluster_count * CLUSTER
         self.feature_count = 0 if scenes[0].features is None else scenes[0].features.shape[1]
         self._gpu, self._stream = gpu, Stream(gpu)
         self._feature_stride = -(-self.feature_count // 4) * 4
-        self.buffers = {
-            "splats": Buffer(gpu, 4 * self.encoding.words * self.slots),
-            "bounds": Buffer(gpu, 4 * BOUNDS_WORDS * self.cluster_count),
-            "users": Buffer(gpu, 4 * self.slots),  # the user's index of each slot
-            "features": Buffer(gpu, 4 * self._feature_stride * self.count),
-        }
-        self.size = sum(buffer.size for buffer in self.buffers.values())
-        dropped = Buffer(gpu, 4)
-        dropped.fill(0, self._stream)
+        self._allocate(memory_budget)
+        self.size = device_bytes(self.buffers.values())
+        self._dropped = self.budget.lists.on_device(4)
+        self._dropped.fill(0, self._stream)
         first_user = first_cluster = 0
         for number, (scene, count) in enumerate(zip(scenes, clusters, strict=True)):
-            self._add(
-                number, scene, first_user, range(first_cluster, first_cluster + count), dropped
-            )
+            own = range(first_cluster, first_cluster + count)
+            if levels:
+                self._add_levels(number, scene, levels[number], first_user, own)
+            else:
+                order = morton_order(scene)
+                self._add(number, scene, order, order, first_user, own)
             first_user, first_cluster = first_user + len(scene), first_cluster + count
-        self.dropped = int(dropped.download(np.int32, 1, self._stream)[0])
+        self.dropped = int(self._dropped.download(np.int32, 1, self._stream)[0])
+
+    def _allocate(self, memory_budget: int | None) -> None:
+        """What is read most often for its size has the first claim on the device."""
+        indexes = {
+            "nodes": 4 * NODE_WORDS * (self.slots // NODE) * self.has_levels,
+            "bounds": 4 * BOUNDS_WORDS * self.cluster_count,
+            "users": 4 * self.slots,  # the user's index of each slot
+        }
+        bulk = {
+            "splats": 4 * self.encoding.words * self.slots,
+            "features": 4 * self._feature_stride * self.count,
+        }
+        self.budget = Budget(self._gpu, memory_budget, sum((indexes | bulk).values()), self.slots)
+        share, projected = self.budget.splats, PROJECTED_BYTES * self.slots
+        self.buffers = {name: share.anywhere(size) for name, size in indexes.items()}
+        self.buffers |= {name: share.anywhere(size, projected) for name, size in bulk.items()}
+
+    def _add_levels(
+        self, number: int, scene: Scene, levels: Levels, first_user: int, clusters: range
+    ) -> None:
+        leaves, first_node = levels.leaves * NODE // CLUSTER, clusters.start * CLUSTER // NODE
+        self.buffers["nodes"].upload(levels.nodes, self._stream, 4 * NODE_WORDS * first_node)
+        self._add(number, scene, levels.order, levels.order, first_user, clusters[:leaves])
+        if len(levels.merged):
+            rows = np.arange(len(levels.merged), dtype=np.int32)
+            self._add(number, levels.merged, rows, levels.sources, first_user, clusters[leaves:])
 
     def _add(
-        self, number: int, scene: Scene, first_user: int, clusters: range, dropped: Buffer
+        self, number: int, scene: Scene, rows: Array, users: Array, first_user: int, clusters: range
     ) -> None:
+        """Puts the splats `rows` of a scene in turn into `clusters`."""
         gpu, stream, first_slot = self._gpu, self._stream, clusters.start * CLUSTER
         encode, bound = prepare_kernels(self.encoding)
         gpu.load((encode, bound))
-        order = morton_order(scene)
-        self.buffers["users"].upload(order + first_user, stream, 4 * first_slot)
-        slots = np.empty_like(order)
-        slots[order] = np.arange(first_slot, first_slot + len(scene), dtype=np.int32)
+        batch = int(min(_BATCH, self.budget.lists.limit / (8 * (12 + 3 * scene.sh.shape[1]))))
+        parts = [slice(start, start + batch) for start in range(0, len(scene), batch)]
+        slots = np.empty_like(rows)
+        for part in parts:
+            first, count = first_slot + part.start, len(rows[part])
+            slots[rows[part]] = np.arange(first, first + count, dtype=np.int32)
+            self.buffers["users"].upload(users[part] + first_user, stream, 4 * first)
         staging: dict[str, Buffer] = {}
-        for start in range(0, len(scene), _BATCH):
-            part = slice(start, start + _BATCH)
+        for part in parts:
             arrays = self._batch(scene, number, part, first_user) | {"slots": slots[part]}
-            staging = staging or {name: Buffer(gpu, a.nbytes) for name, a in arrays.items()}
             for name, array in arrays.items():
+                staging[name] = staging.get(name) or self.budget.lists.on_device(array.nbytes)
                 staging[name].upload(array, stream)
             count = len(arrays["slots"])
-            sizes = {"count": count, "sh_floats": 3 * scene.sh.shape[1], "dropped": dropped}
+            sizes = {"count": count, "sh_floats": 3 * scene.sh.shape[1], "dropped": self._dropped}
             launch = bind(encode, -(-count // encode.threads), self.buffers | staging | sizes)
             gpu.launch(launch, stream.handle)
         blocks = -(-len(clusters) * CLUSTER // bound.threads)

@@ -64,7 +64,7 @@ def choose_sizes(pixels: int, splats: int, architecture: int) -> Sizes:
 
 
 def build_program(
-    encoding: Encoding, settings: Settings, scenery: Scenery, sizes: Sizes
+    encoding: Encoding, settings: Settings, scenery: Scenery, sizes: Sizes, levels: bool = False
 ) -> Program:
     blending = _blend_variant(encoding, settings, scenery, sizes.tile)
     projection = _project_variant(encoding, settings, scenery.lens, blending.details)
@@ -73,7 +73,7 @@ def build_program(
     blend_blocks = 2 if "features" in settings.outputs else 3 if blending.exact else 4
     kernels = [
         Kernel(cull.begin, None, cull.THREADS),
-        Kernel(cull.cull, cull.CullVariant(scenery.lens, projection.wide), cull.THREADS),
+        Kernel(cull.cull, cull.CullVariant(scenery.lens, projection.wide, levels), cull.THREADS),
         Kernel(project.project, projection, project.THREADS, project_blocks, project.SHARED_WORDS),
         Kernel(plan.plan, sorting, plan.THREADS, 1, plan.SHARED_WORDS),
         Kernel(fill.fill, fill.FillVariant(blending.wraps), fill.THREADS, 8),

@@ -3,12 +3,14 @@
 from tilesplat.cuda.driver import Gpu, Graph
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.blend_tensor import monomial_table
-from tilesplat.cuda.memory import Buffer, Stream
+from tilesplat.cuda.memory import Buffer, Stream, device_bytes
 from tilesplat.cuda.prepared import PreparedScenes, bind
 from tilesplat.cuda.program import Program
 
 _LEAST_PAIRS = 1 << 16
 _GROWTH = 1.25
+_PER_SPLAT = {"clusters", "extents", "records", "details"}
+_COUNTERS = {"counters", "bins", "corners"}  # Atomic operations need the device's own memory.
 
 
 class Workspace:
@@ -24,14 +26,21 @@ class Workspace:
         }
         self.host_frame = memoryview(self.buffers["host_frame"].host_bytes()).cast("B")
         self.status = memoryview(self.buffers["status"].host_bytes()).cast("B").cast("i")
-        self.pair_capacity, self.layer_capacity = max(scenes.slots, _LEAST_PAIRS), 0
+        self.pair_capacity, self.layer_capacity = self._allowed(max(scenes.slots, _LEAST_PAIRS)), 0
         self._graphs: dict[Program, Graph] = {}
-        self._require(bins=at.BIN_WORDS * at.MAX_BINS, lists=2 * at.MAX_BINS, corners=at.MAX_BINS)
+        self._require(
+            counters=at.COUNTER_WORDS,
+            bins=at.BIN_WORDS * at.MAX_BINS,
+            corners=at.MAX_BINS,
+            lists=2 * at.MAX_BINS,
+            frame=self._frame_words,
+            busiest_first=at.MAX_BINS,
+        )
         self.buffers["corners"].fill(0, self.stream)
 
     @property
     def size(self) -> int:
-        return sum(buffer.size for buffer in self.buffers.values())
+        return device_bytes(self.buffers.values())
 
     def graph(self, program: Program) -> Graph:
         if program not in self._graphs:
@@ -42,17 +51,20 @@ class Workspace:
     def grow(self, pairs: int, layers: int) -> None:
         """Makes room for what a window reported that it needs."""
         if pairs > self.pair_capacity:
-            self.pair_capacity = int(pairs * _GROWTH)
+            self.pair_capacity = max(pairs, self._allowed(pairs * _GROWTH))
         if layers > self.layer_capacity:
             self.layer_capacity = int(layers * _GROWTH)
         self._graphs.clear()
 
     def shrink(self) -> None:
         """Gives up the room for pairs, after there was too little memory for it."""
-        self.pair_capacity, self.layer_capacity = _LEAST_PAIRS, 0
+        self.pair_capacity, self.layer_capacity = self._allowed(_LEAST_PAIRS), 0
         self._graphs.clear()
         for name in ("keys", "spare_keys", "layers"):
             self.buffers.pop(name, None)
+
+    def _allowed(self, pairs: float) -> int:
+        return int(min(pairs, self._scenes.budget.most_pairs))
 
     def _record(self, program: Program) -> Graph:
         gpu, scenes, pairs = self._gpu, self._scenes, self.pair_capacity
@@ -67,13 +79,10 @@ class Workspace:
             elif kernel.name == "project":
                 blocks["project"] = min(blocks["project"], -(-warps // kernel.threads))
         self._require(
-            frame=self._frame_words,
-            counters=at.COUNTER_WORDS,
             clusters=2 * scenes.cluster_count,
+            extents=2 * scenes.slots,
             records=at.RECORD_WORDS * scenes.slots,
             details=at.DETAIL_WORDS * scenes.slots * program.blend.details,
-            extents=2 * scenes.slots,
-            busiest_first=at.MAX_BINS,
             fill_extras=2 * (pairs // at.FILL_PART),
             sort_extras=pairs // program.run,
             blend_extras=program.most_parts,
@@ -107,4 +116,10 @@ class Workspace:
             if name not in self.buffers or self.buffers[name].size < 4 * count:
                 self._graphs.clear()
                 self.buffers.pop(name, None)  # Free the old one first.
-                self.buffers[name] = Buffer(self._gpu, 4 * count)
+                self.buffers[name] = self._new(name, 4 * count)
+
+    def _new(self, name: str, size: int) -> Buffer:
+        budget = self._scenes.budget
+        if name in _COUNTERS:
+            return budget.lists.on_device(size)
+        return (budget.splats if name in _PER_SPLAT else budget.lists).anywhere(size)

@@ -32,3 +32,17 @@ def morton_order(scene: Scene) -> Array:
     keys.sort()
     keys &= (1 << index_bits) - 1
     return keys.astype(np.int32)
+
+
+def valid_first(scene: Scene) -> tuple[Array, int]:
+    """`morton_order` with the invalid splats moved to the end, and the number of valid ones."""
+    order, valid = morton_order(scene), np.empty(len(scene), bool)
+    arrays = scene.means, scene.quats, scene.scales, scene.opacities, scene.sh
+    for start in range(0, len(scene), _BATCH):
+        rows = slice(start, start + _BATCH)
+        features = None if scene.features is None else scene.features[rows]
+        valid[rows] = Scene(*(array[rows] for array in arrays), features=features).valid()
+    if valid.all():
+        return order, len(order)
+    valid = valid[order]
+    return np.concatenate([order[valid], order[~valid]]), int(valid.sum())
