@@ -6,6 +6,7 @@ DATA_DIR holds NAME.sog and NAME.cameras.json for garden, bonsai and playbot.
 """
 
 import dataclasses
+import multiprocessing
 import sys
 import time
 from functools import cache, partial
@@ -34,6 +35,17 @@ def load(name):
     folder = Path(sys.argv[1])
     cameras = tilesplat.load_cameras(folder / f"{name}.cameras.json")
     return tilesplat.load(folder / f"{name}.sog"), cameras
+
+
+def _reference(job):
+    name, camera = job
+    return np.float32(reference.render(load(name)[0], camera).rgb)
+
+
+def references(name, cameras):
+    """Side by side, since much of the reference runs on one core."""
+    with multiprocessing.get_context("fork").Pool() as pool:
+        yield from pool.imap(_reference, ((name, camera) for camera in cameras))
 
 
 def microseconds(renderer, cameras, **arguments):
@@ -87,22 +99,23 @@ def fidelity():
     for name in HIGS_MS:
         scene, cameras = load(name)
         renderers = [Renderer(scene, device) for device in ("cuda", "cpu")]
-        for size in ("360p", "1080p"):
-            scores, repeats = [], True
-            for view in (camera.resized(*SIZES[size]) for camera in cameras):
-                expected = reference.render(scene, view).rgb
-                images = [np.asarray(renderer.render(view).rgb) for renderer in renderers]
-                scores.append([psnr(image, expected) for image in images])
-                for renderer, image in zip(renderers, images, strict=True):
-                    repeats &= np.array_equal(renderer.render(view).rgb, image)
-            yield name, size, *(f"{worst:.1f} dB" for worst in np.min(scores, axis=0)), repeats
+        sizes = ("360p", "1080p")
+        views = [camera.resized(*SIZES[size]) for size in sizes for camera in cameras]
+        scores, repeats = [], True
+        for view, expected in zip(views, references(name, views), strict=True):
+            images = [np.asarray(renderer.render(view).rgb) for renderer in renderers]
+            scores.append([psnr(image, expected) for image in images])
+            for renderer, image in zip(renderers, images, strict=True):
+                repeats &= np.array_equal(renderer.render(view).rgb, image)
+        for size, scores_at_size in zip(sizes, np.split(np.array(scores), 2), strict=True):
+            yield name, size, *(f"{worst:.1f} dB" for worst in scores_at_size.min(axis=0)), repeats
 
 
 def presets():
     yield "scene", "preset", "µs", "dB, view 0", "dB, worst of 6", "bytes a splat"
     for name in HIGS_MS:
         scene, cameras = load(name)
-        expected = [reference.render(scene, camera).rgb for camera in cameras[::4]]
+        expected = list(references(name, cameras[::4]))
         for preset in ("quality", "balanced", "performance"):
             renderer = Renderer(scene, "cuda", preset=preset)
             images = (frame.rgb for frame in renderer.render(cameras[::4]))
@@ -150,10 +163,19 @@ def throughput():
 
 
 def cliffs():
-    yield "case", "splats", "µs", "cull / project / plan / fill / sort / blend", "dB"
+    yield (
+        "case",
+        "splats",
+        "µs",
+        "cull / project / plan / fill / sort / blend",
+        "dB from the CPU's quality preset",
+    )
     for name, scene, cameras in hard_cases(*load("garden")):
         renderer = Renderer(scene, "cuda")
-        score = psnr(renderer.render(cameras[0]).rgb, reference.render(scene, cameras[0]).rgb)
+        score = psnr(
+            renderer.render(cameras[0]).rgb,
+            Renderer(scene, "cpu", preset="quality").render(cameras[0]).rgb,
+        )
         speed = microseconds(renderer, cameras)
         yield name, f"{len(scene):,}", f"{speed:.0f}", stages(renderer, cameras), f"{score:.1f}"
 

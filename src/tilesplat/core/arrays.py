@@ -1,5 +1,6 @@
 """Turning users' array-likes into checked NumPy arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ Array = NDArray[Any]
 
 # Poses printed with four digits pass; a scale or a shear does not.
 RIGID_TOLERANCE = 5e-3
+_LAST_ROW = (0.0, 0.0, 0.0, 1.0)
 
 
 def as_array(
@@ -44,16 +46,21 @@ def as_finite(name: str, value: object, shape: tuple[int | str, ...]) -> Array:
 
 def as_rigid(name: str, value: object) -> Array:
     """A read-only 4×4 rotation and translation, from a 4×4 or 3×4 matrix."""
-    matrix = as_finite(name, value, ("4", 4))
+    matrix = as_array(name, value, ("4", 4))
     if len(matrix) not in (3, 4):
         raise InputError(f"{name} must have shape [4, 4], not {list(matrix.shape)}")
-    rigid = np.eye(4)
-    rigid[:3] = matrix[:3]
-    if np.abs(matrix - rigid[: len(matrix)]).max() > RIGID_TOLERANCE:
+    # In plain Python, which is several times as fast at this size: simulators pass many a frame.
+    rows = matrix.tolist()
+    (a, b, c, _), (d, e, f, _), (g, h, i, _), last = [*rows, _LAST_ROW][:4]
+    if not all(math.isfinite(each) for row in rows for each in row):
+        raise InputError(f"{name} holds a NaN or an infinity")
+    if math.dist(last, _LAST_ROW) > RIGID_TOLERANCE:
         raise InputError(f"the last row of {name} must be 0 0 0 1: is the matrix transposed?")
-    rotation = rigid[:3, :3]
-    if np.abs(rotation @ rotation.T - np.eye(3)).max() > RIGID_TOLERANCE:
+    lengths = a * a + b * b + c * c - 1, d * d + e * e + f * f - 1, g * g + h * h + i * i - 1
+    overlaps = a * d + b * e + c * f, a * g + b * h + c * i, d * g + e * h + f * i
+    if not max(map(abs, lengths + overlaps)) <= RIGID_TOLERANCE:
         raise InputError(f"{name} must be a rotation and a translation, with no scale or shear")
+    rigid = np.array([*rows[:3], _LAST_ROW], np.float64)
     rigid.flags.writeable = False
     return rigid
 

@@ -63,7 +63,7 @@ def save_image(
     with atomic_output(path) as partial:
         if suffix == ".npy":
             with partial.open("wb") as file:
-                np.save(file, array)
+                np.save(file, np.ascontiguousarray(array))
         elif suffix == ".exr":
             _save_exr(partial, array, output)
         elif suffix == ".png":

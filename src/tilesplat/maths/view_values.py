@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from struct import Struct
 
-import numpy as np
-
+from tilesplat.core.arrays import Array
 from tilesplat.core.backend import Shot
 from tilesplat.core.options import Settings
 from tilesplat.maths.lenses import lens_values
+from tilesplat.maths.scalar import Vec3
+from tilesplat.maths.vectors import combine, cross, dot
 
 _THREE_FLOATS = Struct("3f")
 _HUGE = 3e38  # Near the largest float32.
@@ -21,9 +22,7 @@ def view_values(
     camera = shot.camera
     rotation, (x, y, z) = camera.rotation, camera.position
     if shot.poses is not None:
-        pose = shot.poses[scene_index]
-        rotation = (camera.world_to_camera[:3, :3] @ pose[:3, :3]).ravel().tolist()
-        x, y, z = np.linalg.solve(pose[:3, :3], camera.position - pose[:3, 3]).tolist()
+        rotation, (x, y, z) = _in_frame_of(shot.poses[scene_index], rotation, (x, y, z))
     x, y, z = x - origin[0], y - origin[1], z - origin[2]
     high = _THREE_FLOATS.unpack(_THREE_FLOATS.pack(x, y, z))
     limits, parameters = lens_values(camera.lens, camera.intrinsics, camera.width, camera.height)
@@ -42,3 +41,19 @@ def view_values(
         math.log2(settings.alpha_cutoff),
         *parameters,
     )
+
+
+def _in_frame_of(
+    pose: Array, rotation: tuple[float, ...], position: Vec3
+) -> tuple[tuple[float, ...], Vec3]:
+    """A camera's rotation and position in the frame of a scene that stands at `pose`."""
+    (a, b, c, x), (d, e, f, y), (g, h, i, z), _ = pose.tolist()
+    rows = (a, b, c), (d, e, f), (g, h, i)
+    r = rotation
+    right, down, forward = (r[0], r[1], r[2]), (r[3], r[4], r[5]), (r[6], r[7], r[8])
+    # By the true inverse, since a pose is only nearly a rotation.
+    cofactors = cross(rows[1], rows[2]), cross(rows[2], rows[0]), cross(rows[0], rows[1])
+    scale = 1 / dot(rows[0], cofactors[0])
+    offset = (position[0] - x) * scale, (position[1] - y) * scale, (position[2] - z) * scale
+    turned = combine(rows, right) + combine(rows, down) + combine(rows, forward)
+    return turned, combine(cofactors, offset)

@@ -18,7 +18,7 @@ from tilesplat.maths.scalar import i32
 from tilesplat.maths.view import LOG_CUTOFF
 
 FEATURE_GROUP = 16  # Channels blended at once. A splat's features are padded to a multiple of 4.
-_BATCH = 8  # splats between two checks for a finished tile
+_BATCH = 4  # splats between two checks for a finished tile
 
 # The pixel's centre, the mesh's depth there, the alpha cut-off and the transmittance cut-off.
 Probe = tuple[float, float, float, float, float]
@@ -55,7 +55,7 @@ def probe_at(frame: Ints, x: float, y: float, index: int) -> Probe:
 def blend_pixel(frame: Ints, hits: int, count: int, probe: Probe, pixel: Pixel) -> Pixel:
     red, green, blue, light, depth, nx, ny, nz, median, most, chosen, blended = pixel
     for first in range(0, count, _BATCH):
-        for hit in range(_BATCH):
+        for hit in unrolled(range(_BATCH)):
             entry = 4 * shared_shorts[hits + 2 * (first + hit)]
             weight, light, splat_depth, user = _weigh(frame, entry, probe, light)
             color = gpu.load4f_shared(entry + 2 * V.plane)
@@ -122,6 +122,6 @@ def _weigh(
     weight = light * (alpha if counts else 0.0)
     left = light - weight
     # At the definition's limit a pixel stops before the splat; at a looser one, after it.
-    too_dark = left <= min(least_light, LEAST_LIGHT)
-    left = -abs(light) if too_dark else -left if left <= least_light else left
-    return 0.0 if too_dark else weight, left, depth, user
+    weight = weight if left > min(least_light, LEAST_LIGHT) else 0.0
+    light = abs(light) - weight
+    return weight, light if left > least_light else -light, depth, user
