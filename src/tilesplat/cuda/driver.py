@@ -38,17 +38,6 @@ class _Function:
         self.pack, self.lock = partial(Struct(f"{count}q").pack_into, values, 0), threading.Lock()
 
 
-def _early_config(blocks: int, threads: int, shared_bytes: int, stream: int) -> Any:
-    config, attribute = cu.CUlaunchConfig(), cu.CUlaunchAttribute()
-    config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
-    config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
-    config.sharedMemBytes, config.hStream = shared_bytes, stream
-    attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-    attribute.value.programmaticStreamSerializationAllowed = 1
-    config.attrs, config.numAttrs = [attribute], 1
-    return config
-
-
 def _check(result: tuple[Any, ...]) -> Any:
     if result[0] is not _SUCCESS:
         if result[0] is cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
@@ -159,19 +148,13 @@ class Gpu:
         )
         return int(each * self.sm_count)
 
-    def launch(self, launch: Launch, stream: int, early: bool = False) -> None:
-        """With `early`, the blocks may start before the kernel ahead ends, and must await it."""
+    def launch(self, launch: Launch, stream: int) -> None:
         kernel, blocks, arguments = launch
         function = self._functions[kernel]
-        shared_bytes = 4 * kernel.shared_words
+        shape = blocks, 1, 1, kernel.threads, 1, 1, 4 * kernel.shared_words
         with function.lock:
             function.pack(*arguments)
-            if early and self.architecture >= 90 and cu.cuDriverGetVersion()[1] >= 12030:
-                config = _early_config(blocks, kernel.threads, shared_bytes, stream)
-                _check(cu.cuLaunchKernelEx(config, function.handle, function.parameters, 0))
-            else:
-                shape = blocks, 1, 1, kernel.threads, 1, 1, shared_bytes
-                _check(cu.cuLaunchKernel(function.handle, *shape, stream, function.parameters, 0))
+            _check(cu.cuLaunchKernel(function.handle, *shape, stream, function.parameters, 0))
 
     def record(self, launches: Sequence[Launch], stream: int, timed: bool) -> "Graph":
         return Graph(self, launches, stream, timed)
@@ -184,28 +167,29 @@ class Gpu:
 
 
 class Graph:
-    """Kernels that run one after another, started by a single call."""
+    """Kernels that run one after another, started by a single call.
+
+    It is built node by node. Capturing a stream would fail whenever another thread, or another
+    library, waited for the whole device.
+    """
 
     _executable: Any = None
 
     def __init__(self, gpu: Gpu, launches: Sequence[Launch], stream: int, timed: bool) -> None:
         self._gpu, self._stream = gpu, cu.CUstream(stream)
-        self._events = [_check(cu.cuEventCreate(0)) for _ in range(timed * (len(launches) + 1))]
-        _check(
-            cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-        )
+        self._events: list[Any] = []
+        overlaps = not timed and gpu.architecture >= 90 and cu.cuDriverGetVersion()[1] >= 12030
+        graph = _check(cu.cuGraphCreate(0))
         try:
-            self._mark(0)
-            for number, launch in enumerate(launches):
-                gpu.launch(launch, stream, early=number > 0 and not timed)
-                self._mark(number + 1)
+            last = self._add_event(graph, []) if timed else []
+            for launch in launches:
+                node = self._add_kernel(graph, launch, [] if overlaps else last)
+                if overlaps and last:
+                    _let_overlap(graph, last[0], node)
+                last = self._add_event(graph, [node]) if timed else [node]
+            self._executable = _check(cu.cuGraphInstantiate(graph, 0))
         finally:
-            captured = cu.cuStreamEndCapture(stream)
-        definition = _check(captured)
-        try:
-            self._executable = _check(cu.cuGraphInstantiate(definition, 0))
-        finally:
-            cu.cuGraphDestroy(definition)
+            cu.cuGraphDestroy(graph)
 
     def __del__(self) -> None:
         if self._executable is not None:
@@ -220,7 +204,26 @@ class Graph:
         """The time of each kernel in the last run, if the graph is timed."""
         return [_check(cu.cuEventElapsedTime(*pair)) for pair in itertools.pairwise(self._events)]
 
-    def _mark(self, number: int) -> None:
-        if self._events:
-            external = cu.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
-            _check(cu.cuEventRecordWithFlags(self._events[number], self._stream, external))
+    def _add_event(self, graph: Any, after: list[Any]) -> list[Any]:
+        self._events.append(_check(cu.cuEventCreate(0)))
+        return [_check(cu.cuGraphAddEventRecordNode(graph, after, len(after), self._events[-1]))]
+
+    def _add_kernel(self, graph: Any, launch: Launch, after: list[Any]) -> Any:
+        kernel, blocks, arguments = launch
+        function, node = self._gpu._functions[kernel], cu.CUDA_KERNEL_NODE_PARAMS()
+        node.func, node.sharedMemBytes = function.handle, 4 * kernel.shared_words
+        node.gridDimX, node.gridDimY, node.gridDimZ = blocks, 1, 1
+        node.blockDimX, node.blockDimY, node.blockDimZ = kernel.threads, 1, 1
+        node.kernelParams = function.parameters
+        with function.lock:
+            function.pack(*arguments)
+            return _check(cu.cuGraphAddKernelNode(graph, after, len(after), node))
+
+
+def _let_overlap(graph: Any, first: Any, second: Any) -> None:
+    """The second kernel's blocks may start before the first ends; see `await_previous_stage`."""
+    edge = cu.CUgraphEdgeData()
+    edge.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+    edge.type = int(cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
+    add = cu.cuGraphAddDependencies if _CUDA_MAJOR >= 13 else cu.cuGraphAddDependencies_v2
+    _check(add(graph, [first], [second], [edge], 1))
