@@ -61,10 +61,15 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 class DeviceFlags:
     device: Annotated[str, flag("Device", "auto, cpu or cuda:N; render: all, or a list.")] = "auto"
     preset: Annotated[PresetName, flag("Device", "Trades accuracy for speed.")] = "balanced"
+    lod: Annotated[bool, flag("Device", "Draw far splats merged: lossy.", "--lod")] = False
+    memory_budget: Annotated[
+        float | None, flag("Device", "The most to hold on the device, in GB.")
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `Renderer`. They also reach Ray's workers and `--resume`."""
-        return {name: value for name, value in asdict(self).items() if name != "device"}
+        budget = None if self.memory_budget is None else self.memory_budget * 1e9
+        return {"preset": self.preset, "lod": self.lod, "memory_budget": budget}
 
     def renderer(self, scenes: Scene | Sequence[Scene]) -> Renderer:
         renderer = Renderer(scenes, self.device, **self.arguments())
@@ -89,6 +94,7 @@ class DrawFlags:
     transmittance_cutoff: Annotated[
         float | None, flag("Drawing", "A pixel may stop when this little light is left.")
     ] = None
+    lod_error: Annotated[float | None, flag("Drawing", "With --lod: the error in pixels.")] = None
 
     def options(self) -> Options:
         return Options(**asdict(self))

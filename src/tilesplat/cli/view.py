@@ -39,8 +39,7 @@ def view(
         known = cameras_beside(scene)
     else:
         known = formats.load_cameras(cameras, dataparser=dataparser, scene=scene)
-    viewer = Viewer(
-        Stage(splats, machine.device, machine.preset, options), address, known, scene.name
-    )
+    stage = Stage(splats, machine.device, options=options, **machine.arguments())
+    viewer = Viewer(stage, address, known, scene.name)
     say(f"drawing on {viewer.device}: open {viewer.url} (Ctrl-C stops)")
     viewer.wait()

@@ -20,6 +20,8 @@ def view(
     device: str = "auto",
     preset: PresetName = "balanced",
     options: Options | None = None,
+    lod: bool = False,
+    memory_budget: float | None = None,
     host: str = "127.0.0.1",
     port: int = 8080,
     origins: Sequence[str] = (),
@@ -28,6 +30,7 @@ def view(
     """Serve a scene to the browser, and print the address to open.
 
     cameras: the capture's, to frame the scene by and to jump to.
+    lod, memory_budget: as for `Renderer`.
     port: 0 takes any free port.
     origins: URLs of pages, such as a notebook server's, that reach the viewer through a proxy.
     block: serve until Ctrl-C before returning. By default a script does, since the viewer would
@@ -38,7 +41,7 @@ def view(
 
     address = Address(host, port, (origins,) if isinstance(origins, str) else tuple(origins))
     address.check()
-    viewer = Viewer(Stage(scene, device, preset, options), address, cameras)
+    viewer = Viewer(Stage(scene, device, preset, options, lod, memory_budget), address, cameras)
     print(f"tilesplat is drawing on {viewer.device}: open {viewer.url}", flush=True)
     interactive = hasattr(sys, "ps1") or sys.flags.interactive
     if not interactive if block is None else block:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,10 @@ class Stage:
         device: str = "auto",
         preset: PresetName = "balanced",
         options: Options | None = None,
+        lod: bool = False,
+        memory_budget: float | None = None,
     ) -> None:
+        self._new_renderer = partial(Renderer, lod=lod, memory_budget=memory_budget)
         self.device, self.options = device, options or Options()
         self.first_look = Look(preset=preset, sh_degree=self.options.max_sh_degree)
         self._lock = threading.Lock()
@@ -100,7 +104,7 @@ class Stage:
 
     def _prepared(self, scene: Scene | Sequence[Scene]) -> Content:
         preset = self.first_look.preset
-        renderer = Renderer(scene, self.device, preset=preset)
+        renderer = self._new_renderer(scene, self.device, preset=preset)
         return Content(
             [scene] if isinstance(scene, Scene) else list(scene), None, {preset: renderer}
         )
@@ -109,5 +113,7 @@ class Stage:
         if preset not in content.renderers:
             with self._lock:
                 if preset not in content.renderers:
-                    content.renderers[preset] = Renderer(content.scenes, self.device, preset=preset)
+                    content.renderers[preset] = self._new_renderer(
+                        content.scenes, self.device, preset=preset
+                    )
         return content.renderers[preset]
