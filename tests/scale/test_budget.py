@@ -1,8 +1,10 @@
 """A scene that outgrows its budget, or the device, gives the same image."""
 
 import logging
+import os
 import tempfile
 import tracemalloc
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -100,6 +102,20 @@ def test_preparing_holds_little_besides_the_scene(real_device, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] <= 13 * 300_000  # the keys that put the splats in order
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_works_in_files_of_its_own():
+    renderer = Renderer(random_scene(60_000, degree=0), "cpu", memory_budget=LEAST_BUDGET)
+    renderer.render(small_camera())
+    records = renderer._backend._workspace._buffers["records"]
+    before = records.copy()
+    child = get_context("fork").Process(target=renderer.render, args=[small_camera(20, 20)])
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    np.testing.assert_array_equal(records, before)
 
 
 def test_a_missing_temporary_folder_is_named(monkeypatch, tmp_path):

@@ -1,6 +1,7 @@
 """Buffers that frames reuse."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ class Workspace:
     """Named buffers that grow as needed. What they hold does not last from frame to frame."""
 
     def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+        self._budget, self._process = budget, os.getpid()
         self._buffers: dict[object, Array] = {}
 
     @property
@@ -35,6 +36,8 @@ class Workspace:
 
     def projected(self, clusters: int, with_normals: bool) -> Projected:
         """Room for this many projected clusters."""
+        if self._process != os.getpid():  # A forked process would share those that are in files.
+            self._buffers, self._process = {}, os.getpid()
         slots = clusters * CLUSTER
         cluster_boxes = self.array("cluster boxes", np.int16, 4, clusters + -clusters % 64)
         cluster_boxes[:, clusters:] = NOWHERE
