@@ -137,31 +137,52 @@ def rotated(quats, vectors):
     return vectors + w * twice + torch.linalg.cross(axis, twice)
 
 
-def photo_loss(x, y, window):
-    """0.8 L1 + 0.2 (1 − SSIM) of [3, H, W] images. `window` is a Gaussian for each of 12 planes."""
+def photo_loss(rgb, pixels):
+    """0.8 L1 + 0.2 (1 − SSIM) between an image and a photo, and its gradient in the image."""
+    window = torch.exp(-((torch.arange(11.0, device=rgb.device) - 5) ** 2) / (2 * 1.5**2))
+    window = (window / window.sum()).repeat(12, 1)
+    x = rgb.detach().permute(2, 0, 1).contiguous().requires_grad_()
+    y = pixels.permute(2, 0, 1).contiguous() / 255
     planes = torch.cat([x, y, x * y, torch.addcmul(y * y, x, x)])
-    planes = conv2d(planes, window, padding=(0, 5), groups=12)
-    mean_x, mean_y, xy, squares = conv2d(planes, window.mT, padding=(5, 0), groups=12).split(3)
-    both, each = mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
-    ssim = (both + 0.5e-4) * (xy - both + 4.5e-4) / ((each + 1e-4) * (squares - each + 9e-4))
-    return 0.8 * (x - y).abs().mean() + 0.2 - 0.8 * ssim.mean()
+    planes = conv2d(planes, window.view(12, 1, 1, 11), padding=(0, 5), groups=12)
+    planes = conv2d(planes, window.view(12, 1, 11, 1), padding=(5, 0), groups=12)
+    mean_x, mean_y, xy, squares = planes.split(3)
+    both, each = mean_x * mean_y, torch.addcmul(mean_y * mean_y, mean_x, mean_x)
+    quarter = (both + 0.5e-4) * (xy - both + 4.5e-4) / ((each + 1e-4) * (squares - each + 9e-4))
+    loss = 0.8 * (x - y).abs().mean() + 0.2 * (1 - 4 * quarter.mean())
+    return loss.detach(), torch.autograd.grad(loss, x)[0].permute(1, 2, 0)
+
+
+def as_cuda_graph(function, *inputs):
+    """Python takes longer to start many small kernels than a GPU takes to run them."""
+    function(*inputs)  # Libraries set themselves up, which a graph cannot hold.
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        outputs = function(*inputs)
+
+    def replay(*values):
+        for own, value in zip(inputs, values, strict=True):
+            own.copy_(value.detach())
+        graph.replay()
+        return outputs
+
+    return replay
 
 
 def train(model, photos, steps):
     """Yields the loss of each step. A shorter run keeps the recipe's proportions."""
-    window = torch.exp(-((torch.arange(11.0) - 5) ** 2) / (2 * 1.5**2))
-    window = (window / window.sum()).repeat(12, 1, 1, 1).to(model.pull.device)
+    compare, first = photo_loss, photos[0].pixels
+    if first.is_cuda and all(photo.pixels.shape == first.shape for photo in photos):
+        compare = as_cuda_graph(photo_loss, first / 255, first.clone())
     fade_every, order = max(steps // 10, 1000), []
     for step in range(1, steps + 1):
         order = order or torch.randperm(len(photos)).tolist()
         photo, is_growing = photos[order.pop()], step < steps / 2
         model.adam.param_groups[0]["lr"] = RATES["means"] * model.extent * 0.01 ** (step / steps)
-        target = photo.pixels.permute(2, 0, 1).contiguous() / 255
         rendering = model.render(photo, min(30 * step // steps, DEGREE))
         if is_growing:
             rendering.means2d.retain_grad()
-        loss = photo_loss(rendering.rgb.permute(2, 0, 1).contiguous(), target, window)
-        loss.backward()
+        loss, gradient = compare(rendering.rgb, photo.pixels)
+        rendering.rgb.backward(gradient)
         model.adam.step()
         model.adam.zero_grad()
         if is_growing:
@@ -170,7 +191,7 @@ def train(model, photos, steps):
                 model.grow(prune_large=step > fade_every)
             if step % fade_every == 0:
                 model.fade()
-        yield loss.detach()
+        yield loss
 
 
 @torch.no_grad()
@@ -196,6 +217,8 @@ def parse(arguments):
 def main(arguments=None):
     options = parse(arguments)
     torch.manual_seed(0)
+    if (device := torch.device(options.device)).index is not None and device.type == "cuda":
+        torch.cuda.set_device(device)  # A CUDA graph records on the current device.
     cameras, points = read_model(options.capture / "sparse" / "0")
     photos = [read_photo(options.capture / "images", each, options.device) for each in cameras]
     held_out = photos[:: options.hold_out] if options.hold_out > 1 else []

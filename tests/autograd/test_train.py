@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -52,18 +53,35 @@ def test_a_tiny_fit(example, capture, capsys, fast_place):
     assert min(score, tilesplat.psnr(reference.render(scene, camera).rgb, photo)) > 22
 
 
+def test_the_viewer_follows(example, capture, monkeypatch):
+    pytest.importorskip("viser")
+    shown = []
+    monkeypatch.setattr(tilesplat, "view", partial(tilesplat.view, port=0, device="cpu"))
+    monkeypatch.setattr("tilesplat.viewer.server.Viewer.wait", lambda self: self.close())
+    monkeypatch.setattr("tilesplat.viewer.server.Viewer.update", lambda _, new: shown.append(new))
+    example["main"]([str(capture), str(capture / "a.ply"), "--steps=3", "--device=cpu", "--view"])
+    assert np.array_equal(shown[-1].means, tilesplat.load(capture / "a.ply").means)
+
+
 def test_distortion_is_not_dropped_in_silence(example, capture):
     (capture / "sparse/0/cameras.txt").write_text("1 SIMPLE_RADIAL 40 30 35 20 15 0.1\n")
     with pytest.raises(SystemExit, match="image_undistorter"):
         example["main"]([str(capture), str(capture / "scene.ply")])
 
 
-def test_the_loss_holds_ssim(example):
-    x, y = torch.zeros(2, 3, 40, 40)  # Black borders, where the two pad differently.
-    x[:, 10:30, 10:30], y[:, 10:30, 10:30] = torch.rand(
-        2, 3, 20, 20, generator=torch.manual_seed(0)
-    )
-    window = torch.exp(-((torch.arange(11.0) - 5) ** 2) / 4.5)
-    loss = example["photo_loss"](x, y, (window / window.sum()).repeat(12, 1, 1, 1))
-    unlike = (1 - tilesplat.ssim(x.permute(1, 2, 0).numpy(), y.permute(1, 2, 0).numpy())) * 0.75**2
-    assert loss.item() == pytest.approx(0.8 * (x - y).abs().mean().item() + 0.2 * unlike, rel=1e-4)
+def test_the_loss_holds_ssim(example, fast_place):
+    x, y = np.zeros((2, 40, 40, 3), np.uint8)  # Black borders, where the two pad differently.
+    x[10:30, 10:30], y[10:30, 10:30] = np.random.default_rng(0).integers(0, 256, (2, 20, 20, 3))
+    rgb, pixels = (torch.tensor(each, device=fast_place) for each in (x, y))
+    loss, _ = example["photo_loss"](rgb / 255, pixels)
+    expected = 0.8 * np.abs(x / 255 - y / 255).mean() + 0.2 * (1 - tilesplat.ssim(x, y)) * 0.75**2
+    assert loss.item() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("place", ["cuda"], indirect=True)
+def test_the_graph_of_the_loss_outlives_its_recording(example, place):
+    rgb, other = torch.rand(2, 50, 60, 3, device=place)
+    pixels = (255 * other).byte()
+    replay = example["as_cuda_graph"](example["photo_loss"], 0 * rgb, 0 * pixels)
+    _litter = [torch.full((2**k,), 9.0, device=place) for k in range(18) for _ in range(8)]
+    torch.testing.assert_close(replay(rgb, pixels), example["photo_loss"](rgb, pixels))

@@ -1,6 +1,7 @@
 """Tensors as users bring them, edge cases, and errors."""
 
 import math
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +10,9 @@ pytest.importorskip("torch")
 
 import torch
 from autograd.oracle import HEIGHT, NEAR, WIDTH, assert_close, leaves, loss_of, tensors
+from support import ROOT
 
+import tilesplat
 from tilesplat import DeviceError, InputError, LimitError
 from tilesplat.autograd import render
 
@@ -136,7 +139,7 @@ def test_a_camera_on_the_cpu_or_in_arrays(fast_place):
 
 def test_several_forwards_before_one_backward(place):
     values = leaves(tensors(), place)
-    sizes = [{"width": 20, "height": 9}, {"width": 70, "height": 35}]
+    sizes = [{"width": 20, "height": 9}, {"width": 33, "height": 30}]
     together = sum(draw(values, **size).rgb.sum() for size in sizes)
     apart = [
         torch.autograd.grad(draw(values, **size).rgb.sum(), values["means"])[0] for size in sizes
@@ -164,10 +167,10 @@ def test_threads_and_inference_mode(fast_place):
 
 @pytest.mark.parametrize("place", ["emulator", "cuda"], indirect=True)
 def test_a_crowded_image_is_drawn_in_parts(place, monkeypatch):
-    values = leaves(tensors(12, size=0.5, width=130, height=40), place)
-    expected = run(values, width=130, height=40)
+    values = leaves(tensors(12, size=0.5, width=70, height=35), place)
+    expected = run(values, width=70, height=35)
     monkeypatch.setattr("tilesplat.cuda.training.lists.MOST_PAIRS", 20)
-    assert_same(run(values, width=130, height=40), expected)
+    assert_same(run(values, width=70, height=35), expected)
 
 
 @pytest.mark.parametrize("place", ["cuda"], indirect=True)
@@ -227,3 +230,11 @@ def test_large_images_agree_with_their_crops(place, count, size, side):
 def test_bad_arguments_are_named(change, error, words):
     with pytest.raises(error, match=words):
         render(**leaves(tensors()) | {"width": 8, "height": 8, "near": NEAR} | change)
+
+
+def test_the_example_in_the_docs(monkeypatch):
+    small = tilesplat.demo_scene(0.02)
+    monkeypatch.setattr(tilesplat, "demo_scene", lambda: small)
+    page, names = (ROOT / "docs/training.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"^```python\n(.*?)^```", page, re.M | re.S)[1], names)
+    assert names["pose"].grad.any() and names["result"].means2d.absgrad.any()

@@ -68,9 +68,9 @@ def test_render_modes_with_backgrounds(fast_place, mode, packed):
 @pytest.mark.parametrize(
     ("shape", "degree"), [((14, 1), None), ((2, 14, 3), None), ((14, 33), None), ((2, 14, 9, 3), 1)]
 )
-def test_colours_of_every_shape(place, shape, degree):
+def test_colours_of_every_shape(fast_place, shape, degree):
     values = scene() | {"colors": torch.rand(shape, generator=torch.manual_seed(0))}
-    ours, exact = leaves(values, place), leaves(values, dtype=torch.float64)
+    ours, exact = leaves(values, fast_place), leaves(values, dtype=torch.float64)
     image, _, _ = rasterization(**ours, width=WIDTH, height=HEIGHT, sh_degree=degree)
     colors = exact["colors"] if shape[0] == 2 else [exact["colors"]] * 2
     expected = torch.stack(

@@ -38,7 +38,8 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}, "_n
 def _digest_of_sources(folder: Path) -> str:
     """Of all that a kernel in `folder` can inline."""
     here = Path(__file__).parent
-    shared = *here.parent.glob("maths/*.py"), here.parent / "core" / "levels.py"
+    layouts = (here.parent / "core" / name for name in ("levels.py", "training.py"))
+    shared = *here.parent.glob("maths/*.py"), *layouts
     paths = sorted({*folder.glob("*.py"), *here.glob("*.py"), *shared})
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
