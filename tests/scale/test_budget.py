@@ -91,6 +91,14 @@ def test_lists_are_split_to_fit_and_frames_overflow_to_the_host(meter, monkeypat
     assert meter.peak <= LEAST_BUDGET < sum(loan.buffer.size for loan in held)
 
 
+def test_torch_takes_a_frame_that_overflowed(cuda):
+    torch = pytest.importorskip("torch")
+    renderer = Renderer(random_scene(), cuda, memory_budget=LEAST_BUDGET)
+    rgb = renderer.render(small_camera(500, 300)).rgb
+    for tensor in (torch.from_dlpack(rgb), torch.as_tensor(rgb, device="cuda")):
+        np.testing.assert_array_equal((1 * tensor).cpu(), rgb)
+
+
 def test_preparing_holds_little_besides_the_scene(real_device, monkeypatch):
     monkeypatch.setenv("TILESPLAT_THREADS", "1")
     Renderer(random_scene(), real_device)

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_same_image, psnr, random_scene, small_camera
 
-from tilesplat import Camera, InputError, Metadata, Options, Renderer, Scene
+from tilesplat import Camera, InputError, Lens, Metadata, Options, Renderer, Scene
 from tilesplat.core import levels as at
+from tilesplat.core.camera import intrinsic_matrix, look_at_pose
 from tilesplat.core.levels import NODE
 from tilesplat.detail.build import build_levels
 from tilesplat.maths import view as of_view
@@ -153,6 +154,27 @@ def test_splats_too_faint_to_show_do_not_add_up():
 def test_an_empty_scene_has_levels_too(device):
     frame = Renderer(random_scene(0), device, lod=True).render(small_camera(8, 8))
     assert not np.asarray(frame.rgba).any()
+
+
+def test_an_orthographic_cut_depends_on_scale_and_not_on_distance(device):
+    renderer, counts = Renderer(ground(1000), device, lod=True), []
+    for distance, focal in ((2, 3), (200, 3), (200, 40)):
+        pose = look_at_pose((0, 0, -distance), (0, 0, 0), (0, -1, 0))
+        camera = Camera(pose, intrinsic_matrix(focal, focal, 4, 4), 8, 8, lens=Lens("orthographic"))
+        counts.append(np.asarray(renderer.render(camera, "visible").visible).sum())
+    assert counts[0] == counts[1] == NODE
+    full = renderer.render(camera, "visible", options=FULL)
+    assert counts[2] == np.asarray(full.visible).sum() > 0
+
+
+def test_the_cut_compiles_for_a_gpu():
+    pytest.importorskip("cuda.bindings")
+    from tilesplat.cuda.kernels import cull
+    from tilesplat.cuda.toolchain.cache import compile_kernels
+    from tilesplat.cuda.toolchain.kernel import Kernel
+
+    kernel = Kernel(cull.cull, cull.CullVariant("pinhole", False, True), cull.THREADS)
+    assert compile_kernels([kernel], 75)[0].startswith(b"\x7fELF")
 
 
 def test_an_error_needs_levels():

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tilesplat.core.arrays import Array
+from tilesplat.cuda.budget import Share
 from tilesplat.cuda.memory import Loan, Pool
 
 _DLPACK_CUDA = 2
@@ -83,8 +84,19 @@ class DeviceArray:
         from cuda.core.utils import StridedMemoryView  # Slow to import, and only needed here.
 
         with self._loan.buffer.gpu:
-            view = StridedMemoryView.from_cuda_array_interface(self, stream_ptr=-1)
+            array = self._copy_on_device() if self._loan.buffer.host else self
+            view = StridedMemoryView.from_cuda_array_interface(array, stream_ptr=-1)
         return view.__dlpack__(**options)
+
+    def _copy_on_device(self) -> "DeviceArray":
+        """For a frame that overflowed a budget: torch takes no pinned memory by DLPack."""
+        source, gpu = self._loan.buffer, self._loan.buffer.gpu
+        loan = Pool(gpu, Share(gpu, spills=False), 0).lend(source.size)
+        gpu.copy(loan.buffer.address, source.address, source.size, _LEGACY_STREAM)
+        gpu.wait(_LEGACY_STREAM)
+        array = DeviceArray(loan, self._host_pool, self.shape, self.dtype)
+        array._view = self._view
+        return array
 
     def _layout(self) -> tuple[int, tuple[int, ...]]:
         inner = (math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim))

@@ -15,6 +15,7 @@ from tilesplat.core.frame import Frame, Stats
 from tilesplat.core.options import Settings
 from tilesplat.cuda.array import DeviceArray
 from tilesplat.cuda.kernels import layout as at
+from tilesplat.cuda.kernels.windows import MOST_PAIRS, Window, halves
 from tilesplat.cuda.memory import Loan, Pool
 from tilesplat.cuda.prepared import PreparedScenes
 from tilesplat.cuda.program import Program
@@ -22,10 +23,6 @@ from tilesplat.cuda.workspace import Workspace
 from tilesplat.maths.rays import camera_rays
 from tilesplat.maths.view import VIEW_LENGTH
 from tilesplat.maths.view_values import view_values
-
-Window = tuple[int, int, int, int]  # the first column and row of bins, and how many of each
-
-MOST_PAIRS = 1 << 26  # A window with more is halved, so that its keys stay near a gigabyte.
 
 _HEAD = Struct("Q8i5fi")  # from RGBA_OUT to PIXEL_BYTES
 _ADDRESS = Struct("Q")
@@ -123,8 +120,9 @@ class Lane:
     def _make_room(self, pairs: int, layers: int) -> None:
         """After a window that did not fit, and so drew nothing."""
         can_halve = self._windows[-1][2:] != (1, 1)
-        if pairs > min(MOST_PAIRS, self._scenes.budget.most_pairs) and can_halve:
-            return self._halve_window()
+        most = int(min(MOST_PAIRS, self._scenes.budget.most_pairs))
+        if pairs > most and can_halve:
+            return self._halve_window(times=(pairs // most).bit_length())
         self.workspace.grow(pairs, layers)
         try:
             self.workspace.graph(self._program)
@@ -135,17 +133,11 @@ class Lane:
                 raise
             self._halve_window()
 
-    def _halve_window(self) -> None:
-        column, row, columns, rows = self._windows.pop()
-        if columns > rows:
-            half = columns // 2
-            self._windows += (column, row, half, rows), (column + half, row, columns - half, rows)
-        else:
-            half = rows // 2
-            self._windows += (
-                (column, row, columns, half),
-                (column, row + half, columns, rows - half),
-            )
+    def _halve_window(self, times: int = 1) -> None:
+        parts = [self._windows.pop()]
+        for _ in range(times):
+            parts = [half for part in parts for half in halves(part) if half[2] and half[3]]
+        self._windows += parts
 
     def _add_outputs(self) -> None:
         wanted, size = self._settings.outputs, (self._shot.camera.height, self._shot.camera.width)
