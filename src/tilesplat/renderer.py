@@ -44,7 +44,7 @@ class Renderer:
 
     lod: also build levels of detail, and draw far splats merged. See `Options.lod_error`.
     memory_budget: the most bytes to hold on the device; by default, what is free. What does not fit
-        is kept in host memory, or by the CPU in temporary files. That is slower, but as exact.
+        is kept in host memory, or by the CPU in temporary files. That is slower, not lossy.
     """
 
     def __init__(

@@ -93,7 +93,11 @@ class Frame:
 
     @property
     def index(self) -> Any:
-        """[H, W] int32: the splat that weighs most, or −1. Several scenes count on in turn."""
+        """[H, W] int32: the splat that weighs most, or −1. Several scenes count on in turn.
+
+        With levels of detail, a merged splat counts here, in `features` and in `visible` as the
+        splat that weighs most in it.
+        """
         return self._output("index")
 
     @property
