@@ -14,13 +14,19 @@ comma := ,
 DEMO_SETUP := .venv/installed-demo-$(GPU_EXTRA)
 TEST_SETUP := .venv/installed-test-$(TEST_GPU_EXTRA)
 
-.PHONY: demo test lint test-setup
+.PHONY: demo test bench lint test-setup
 
 demo: $(DEMO_SETUP)
 	$(BIN)/tilesplat demo -o demo.png
 
 test: $(TEST_SETUP)
 	$(BIN)/pytest -n 2
+
+# DATA names a folder of scenes; see docs/performance.md. The GPU's tables need a GPU.
+bench: $(DEMO_SETUP)
+	$(BIN)/python benchmarks/cpu.py '$(DATA)' > bench.md
+	$(if $(GPU_EXTRA),$(BIN)/python benchmarks/gpu.py '$(DATA)' >> bench.md)
+	@cat bench.md
 
 lint: $(TEST_SETUP)
 	$(BIN)/ruff check

@@ -93,8 +93,8 @@ def main():
     print(f"{arguments.scene}: {scene}, {threads} threads, {platform.machine()}")
     for measure, views in ((against_baseline, cameras[0]), (scaling, cameras), (variants, cameras)):
         results[measure.__name__] = table = measure(scene, views, threads)
-        print(measure.__name__.replace("_", " "))
-        print("\n".join(f"  {name:28}{value:9.1f}" for name, value in table.items()), flush=True)
+        print(f"\n## CPU: {measure.__name__.replace('_', ' ')}\n\n| | |\n|---|---|")
+        print("\n".join(f"| {name} | {value:.1f} |" for name, value in table.items()), flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1))
 

@@ -15,7 +15,7 @@ from tilesplat.core.frame import Frame, Stats
 from tilesplat.core.options import Settings
 from tilesplat.cuda.array import DeviceArray
 from tilesplat.cuda.kernels import layout as at
-from tilesplat.cuda.kernels.windows import MOST_PAIRS, Window, halves
+from tilesplat.cuda.kernels.windows import MOST_PAIRS, Window, fits, halves
 from tilesplat.cuda.memory import Loan, Pool
 from tilesplat.cuda.prepared import PreparedScenes
 from tilesplat.cuda.program import Program
@@ -93,7 +93,7 @@ class Lane:
 
     def _start_window(self) -> None:
         column, row, columns, rows = self._windows[-1]
-        if columns * rows > at.MAX_BINS or max(columns, rows) > at.MAX_BINS_A_SIDE:
+        if not fits(self._windows[-1]):
             self._halve_window()
             return self._start_window()
         camera, background = self._shot.camera, self._shot.background
