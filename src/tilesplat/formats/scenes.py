@@ -35,11 +35,12 @@ _SIGNATURES = {
 }
 _JSON_KEYS = {"lodLevels": "streamed SOG", "means": "SOG", "meshes": "glTF"}
 _IN_FOLDER = ("lod-meta.json", "meta.json", "point_cloud.ply", "splat.ply")
-# Inria's trainer and its forks, gsplat's, and Brush; the last number is the step.
+# Inria's trainer and its forks, gsplat's, and Brush; the star is the step.
 _CHECKPOINTS = (
     "point_cloud/iteration_*/point_cloud.ply",
     "iteration_*/point_cloud.ply",
     "ply/point_cloud_*.ply",
+    "point_cloud_*.ply",
     "export_*.ply",
 )
 
@@ -67,10 +68,14 @@ def find_scene(path: str | os.PathLike[str]) -> Path:
         return path
     for pattern in _CHECKPOINTS:
         if found := list(path.glob(pattern)):
-            return max(found, key=lambda file: _numbers(file.relative_to(path)))
+            return max(found, key=lambda file: _rank(file.relative_to(path), pattern))
     for name in _IN_FOLDER:
         if (path / name).is_file():
             return path / name
+    if any(path.glob("ckpts/ckpt_*.pt")):
+        raise FormatError(
+            f"{path} has checkpoints but no PLY: run gsplat's trainer with --save_ply"
+        )
     raise FormatError(f"{path} is a folder with no trainer's point cloud or meta.json: name a file")
 
 
@@ -103,10 +108,10 @@ def _unsigned_format(path: Path, head: bytes) -> str:
 def _archive_format(path: Path) -> str:
     with open_archive(path) as archive:
         names = [Path(name) for name in archive.namelist()]
+    if names and names[0].suffix.startswith(".usd"):  # A USDZ begins with its root layer.
+        return "USD"
     if any(name.name == "meta.json" for name in names):
         return "SOG"
-    if any(name.suffix.startswith(".usd") for name in names):
-        return "USD"
     raise FormatError("this ZIP archive is neither SOG nor USDZ: unpack it first")
 
 
@@ -120,5 +125,8 @@ def _json_format(path: Path) -> str:
     raise FormatError("this JSON file is not a SOG or glTF scene")
 
 
-def _numbers(path: Path) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", str(path))]
+def _rank(file: Path, pattern: str) -> tuple[bool, list[int]]:
+    """A plain step beats a name with more in it, such as Brush's coarse export_5000_lod1.ply."""
+    before, _, after = pattern.partition("*")
+    step = file.as_posix().removeprefix(before).removesuffix(after)
+    return step.isdecimal(), [int(digits) for digits in re.findall(r"\d+", step)]

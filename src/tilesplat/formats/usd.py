@@ -35,6 +35,10 @@ def _read_stage(path: Path) -> Scene:
     time = usd.TimeCode.EarliestTime()
     try:
         stage = usd.Stage.Open(str(path))
+        if errors := stage.GetCompositionErrors():
+            raise FormatError(
+                f"part of this USD stage is missing: {str(errors[0]).split(' for ')[0]}"
+            )
         prims = list(stage.Traverse(usd.TraverseInstanceProxies()))
         fields = [geom.Xformable(prim) for prim in prims if prim.GetTypeName() == _PRIM_TYPE]
         parts = [

@@ -22,5 +22,6 @@ def _view(entry: dict[str, Any], index: int) -> View:
     width, height = whole(entry["width"], "width"), whole(entry["height"], "height")
     centre = entry.get("cx", width / 2), entry.get("cy", height / 2)
     matrix = intrinsic_matrix(entry["fx"], entry["fy"], *centre)
-    name = str(entry.get("img_name", entry.get("id", index)))
+    given = entry.get("img_name")
+    name = str(entry.get("id", index) if given in (None, "") else given)
     return View(Camera(pose, matrix, width, height, NEAR, name=name), name)

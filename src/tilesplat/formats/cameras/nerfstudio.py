@@ -53,7 +53,7 @@ def training_matrix(dataparser: Path, applied: Any = None) -> Array:
 
 def read_path(data: dict[str, Any]) -> CameraPath:
     width, height = (whole(data[key], key) for key in ("render_width", "render_height"))
-    kind = str(data.get("camera_type", "perspective")).lower()
+    kind = str(data.get("camera_type") or "perspective").lower()
     if kind not in _PATH_LENSES:
         raise FormatError(f"camera_type {kind!r:.40} is not one of {', '.join(_PATH_LENSES)}")
     cameras = []
@@ -113,7 +113,8 @@ def _focal(entry: Mapping[str, Any], axis: str, side: int) -> float | None:
 
 
 def _lens(entry: Mapping[str, Any]) -> Lens:
-    model = entry.get("camera_model", "OPENCV_FISHEYE" if entry.get("is_fisheye") else "OPENCV")
+    usual = "OPENCV_FISHEYE" if entry.get("is_fisheye") else "OPENCV"
+    model = str(entry.get("camera_model") or usual).upper()
     if model not in MODELS:
         raise FormatError(f"the camera model {model!r:.40} is not supported")
     family = "opencv" if MODELS[model][0] == "pinhole" else MODELS[model][0]

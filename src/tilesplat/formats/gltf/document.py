@@ -28,6 +28,12 @@ def sh_attribute(index: int) -> str:
     return f"SH_DEGREE_{degree}_COEF_{index - degree**2}"
 
 
+def checked_indices(indices: Array, count: int) -> Array:
+    if indices.dtype.kind != "u" or (indices.size and indices.max() >= count):
+        raise FormatError(f"its indices must be unsigned, and below {count:,}")
+    return indices[:, 0]
+
+
 class Document:
     def __init__(self, path: Path) -> None:
         self._folder, self._size = Folder(path), path.stat().st_size
@@ -67,7 +73,9 @@ class Document:
             count, places = whole(sparse["count"], "a sparse count"), sparse["indices"]
             where = self._items(places, (count, 1), np.dtype(COMPONENTS[places["componentType"]]))
             values = values.copy()
-            values[where[:, 0]] = self._items(sparse["values"], (count, shape[1]), dtype)
+            values[checked_indices(where, len(values))] = self._items(
+                sparse["values"], (count, shape[1]), dtype
+            )
         if accessor.get("normalized") and dtype.kind != "f":
             return np.maximum(values.astype(np.float32) / np.iinfo(dtype).max, -1)
         return values

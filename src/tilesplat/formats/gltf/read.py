@@ -19,7 +19,7 @@ from tilesplat.formats.blocks import for_blocks
 from tilesplat.formats.checks import blank_scene, check_size, whole
 from tilesplat.formats.codes import dc_of
 from tilesplat.formats.comments import with_comments
-from tilesplat.formats.gltf.document import EXTENSION, Document, Json, sh_attribute
+from tilesplat.formats.gltf.document import EXTENSION, Document, Json, checked_indices, sh_attribute
 from tilesplat.formats.spz import read as spz
 
 MAX_PRIMITIVES = 65536
@@ -90,7 +90,8 @@ def _primitive(document: Document, primitive: Json) -> Scene:
     else:
         scene = _from_accessors(document, attributes)
     if "indices" in primitive:
-        scene = edit.select(scene, document.accessor(primitive["indices"])[:, 0])
+        indices = document.accessor(primitive["indices"])
+        scene = edit.select(scene, checked_indices(indices, len(scene)))
     if (kernel := settings.get("kernel", "ellipse")) != "ellipse":
         logging.getLogger("tilesplat").warning("drawing the kernel %.40r as a Gaussian", kernel)
     scene.metadata = Metadata(

@@ -89,6 +89,8 @@ def _tables(meta: dict[str, Any], version: int) -> _Tables:
 
 def _ramps(entry: dict[str, Any], steps: int) -> Array:
     low, high = (np.array(entry[key], np.float64).ravel()[:4] for key in ("mins", "maxs"))
+    if not np.isfinite([low, high]).all():
+        raise FormatError("its mins and maxs must be finite numbers")
     return np.linspace(low, high, steps, axis=1)
 
 
