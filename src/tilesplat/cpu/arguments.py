@@ -16,12 +16,10 @@ from tilesplat.cpu.layout import Clusters
 from tilesplat.cpu.lens_stage import lens_stage
 from tilesplat.cpu.planes import Projection
 from tilesplat.cpu.prepare import unit_of
+from tilesplat.maths.footprint import LEAST_LIGHT
 from tilesplat.maths.rays import camera_rays
 from tilesplat.maths.scalar import f32
 
-# Just under 1e-4, because two splats at the greatest alpha leave just over it in float64.
-_JUST_UNDER = 0.9999
-_STOP = 1e-4 * _JUST_UNDER
 _MODES = {
     "depth": canvas.WITH_DEPTH,
     "median_depth": canvas.WITH_MEDIAN,
@@ -60,8 +58,8 @@ def blending(shot: Shot, settings: Settings, preset: str, features: Array) -> Bl
     return Blending(
         mode=mode,
         log_cutoff=f32(math.log2(settings.alpha_cutoff)),
-        stop_before=f32(min(max(settings.transmittance_cutoff, 1e-20), _STOP)),
-        stop_after=f32(settings.transmittance_cutoff * _JUST_UNDER),
+        stop_before=f32(min(max(settings.transmittance_cutoff, 1e-20), float(LEAST_LIGHT))),
+        stop_after=f32(settings.transmittance_cutoff * (LEAST_LIGHT / 1e-4)),
         period=period,
         features=features,
     )

@@ -16,9 +16,9 @@ MAX_ALPHA = f32(0.99)
 # A pixel stops before the splat that would leave it this little. Two splats at the largest alpha
 # leave a hair over 1e-4, and float32 must not round that into a stop.
 LEAST_LIGHT = f32(0.9999e-4)
-_K = f32(0.5 * math.log2(math.e))
-_ROOT_K = f32(math.sqrt(_K))
-_LEAST_VARIANCE = f32(1e-12)  # Keeps an edge-on disc finite when the filter is off.
+K = f32(0.5 * math.log2(math.e))
+ROOT_K = f32(math.sqrt(K))
+LEAST_VARIANCE = f32(1e-12)  # Keeps an edge-on disc finite when the filter is off.
 
 
 @scalar
@@ -33,7 +33,7 @@ def shape_of(
     wide, tall = along(axes, x_gradient), along(axes, y_gradient)
     wide = (wide[0] * scales[0], wide[1] * scales[1], wide[2] * scales[2])
     tall = (tall[0] * scales[0], tall[1] * scales[1], tall[2] * scales[2])
-    blur = max(filter_size, _LEAST_VARIANCE)
+    blur = max(filter_size, LEAST_VARIANCE)
     inverse_sigma_y = ONE / math.sqrt(dot(tall, tall) + blur)
     tall = scaled(tall, inverse_sigma_y)
     area = cross(wide, tall)
@@ -41,9 +41,9 @@ def shape_of(
     bare = dot(area, area)
     filtered = bare + blur * (ONE + dot(wide, wide) * inverse_sigma_y * inverse_sigma_y)
     inverse_sigma_row = ONE / math.sqrt(filtered)
-    a = _ROOT_K * inverse_sigma_row
+    a = ROOT_K * inverse_sigma_row
     b = -a * dot(wide, tall) * inverse_sigma_y
-    return (a, b, _ROOT_K * inverse_sigma_y), math.sqrt(bare) * inverse_sigma_row
+    return (a, b, ROOT_K * inverse_sigma_y), math.sqrt(bare) * inverse_sigma_row
 
 
 @scalar

@@ -6,10 +6,20 @@ so a long thin one loses nothing to cancellation.
 
 import math
 
-from tilesplat.maths.footprint import _K, _LEAST_VARIANCE, _ROOT_K, Shape, shape_of
+from tilesplat.maths.footprint import LEAST_VARIANCE, ROOT_K, K, Shape, shape_of
 from tilesplat.maths.scalar import HALF, ONE, TWO, ZERO, Vec3, f32, scalar
-from tilesplat.maths.training_view import added, mix, times
-from tilesplat.maths.vectors import Axes, along, axes_of, combine, cross, dot, scaled
+from tilesplat.maths.vectors import (
+    Axes,
+    added,
+    along,
+    axes_of,
+    combine,
+    cross,
+    dot,
+    mix,
+    scaled,
+    times,
+)
 
 # A quaternion and three scales, or the upper triangle of a covariance and a zero.
 Form = tuple[float, float, float, float, float, float, float]
@@ -41,12 +51,12 @@ def shape_of_form(
         axes = axes_of((form[0], form[1], form[2], form[3]))
         shape, fade = shape_of(jx, jy, axes, (form[4], form[5], form[6]), filter_size)
         return shape[0], shape[1], shape[2], fade
-    rows, blur = _covariance(form), max(filter_size, _LEAST_VARIANCE)
+    rows, blur = _covariance(form), max(filter_size, LEAST_VARIANCE)
     xx, xy, yy = dot(jx, along(rows, jx)), dot(jx, along(rows, jy)), dot(jy, along(rows, jy))
     inverse_yy = ONE / (yy + blur)
     bare = max(xx * yy - xy * xy, ZERO) * inverse_yy
     inverse_sigma_row = ONE / math.sqrt(bare + blur * (ONE + xx * inverse_yy))
-    a, c = _ROOT_K * inverse_sigma_row, _ROOT_K * math.sqrt(inverse_yy)
+    a, c = ROOT_K * inverse_sigma_row, ROOT_K * math.sqrt(inverse_yy)
     return a, -a * xy * inverse_yy, c, math.sqrt(bare) * inverse_sigma_row
 
 
@@ -67,9 +77,9 @@ def shape_backward(
     # Twice the gradient in the filtered covariance of (u, v), and the weight of ln(det).
     d_det = d_log_fade * (ONE / LN2)
     d_spread = (
-        -(shape[0] * d_shape[0] + shape[1] * d_shape[1] + d_det) * (ONE / _K),
-        -shape[2] * d_shape[1] * (ONE / _K),
-        -(shape[2] * d_shape[2] + d_det) * (ONE / _K),
+        -(shape[0] * d_shape[0] + shape[1] * d_shape[1] + d_det) * (ONE / K),
+        -shape[2] * d_shape[1] * (ONE / K),
+        -(shape[2] * d_shape[2] + d_det) * (ONE / K),
     )
     if is_covariance:
         d = _covariance_backward(ju, jv, form, d_spread, d_det)

@@ -7,8 +7,8 @@ import math
 
 from tilesplat.maths import lenses
 from tilesplat.maths.scalar import ONE, TWO, ZERO, Floats, Vec3, f32, scalar
-from tilesplat.maths.training_view import MODEL, ORTHOGRAPHIC, PINHOLE, mix
-from tilesplat.maths.vectors import dot, length, scaled
+from tilesplat.maths.training_view import MODEL, ORTHOGRAPHIC, PINHOLE
+from tilesplat.maths.vectors import dot, length, mix, scaled
 from tilesplat.maths.view import CENTRE, FOCAL, LIMITS
 
 # Flat, since the GPU's compiler cannot choose between nested tuples.
@@ -24,8 +24,8 @@ def see(view: Floats, point: Vec3) -> Seen:
         return _flat(lenses.pinhole(view, point))
     if view[MODEL] == ORTHOGRAPHIC:
         return _flat(lenses.orthographic(view, point))
-    u, v, du, dv = lenses._equidistant(point)
-    return _flat(lenses._in_pixels(view, True, u, v, du, dv))
+    u, v, du, dv = lenses.equidistant(point)
+    return _flat(lenses.in_pixels(view, True, u, v, du, dv))
 
 
 @scalar

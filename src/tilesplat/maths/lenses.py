@@ -11,7 +11,7 @@ from tilesplat.maths import distortions
 from tilesplat.maths.distortions import Distorted
 from tilesplat.maths.lens_limits import JACOBIAN_MARGIN, lens_values
 from tilesplat.maths.scalar import ONE, ZERO, Floats, Vec3, f32, scalar
-from tilesplat.maths.vectors import dot, scaled
+from tilesplat.maths.vectors import dot, mix, scaled
 from tilesplat.maths.view import CENTRE, FOCAL, LENS, LIMITS
 
 __all__ = ["JACOBIAN_MARGIN", "LENSES", "Projection", "lens_values"]
@@ -25,7 +25,7 @@ _POLE = f32(1e-6)  # The least angle from a pole at which an azimuth is taken.
 
 
 @scalar
-def _in_pixels(view: Floats, seen: bool, u: float, v: float, du: Vec3, dv: Vec3) -> Projection:
+def in_pixels(view: Floats, seen: bool, u: float, v: float, du: Vec3, dv: Vec3) -> Projection:
     fx, fy = view[FOCAL], view[FOCAL + 1]
     return seen, fx * u + view[CENTRE], fy * v + view[CENTRE + 1], scaled(du, fx), scaled(dv, fy)
 
@@ -55,7 +55,7 @@ def pinhole(view: Floats, point: Vec3) -> Projection:
 
 @scalar
 def orthographic(view: Floats, point: Vec3) -> Projection:
-    return _in_pixels(view, True, point[0], point[1], (ONE, ZERO, ZERO), (ZERO, ONE, ZERO))
+    return in_pixels(view, True, point[0], point[1], (ONE, ZERO, ZERO), (ZERO, ONE, ZERO))
 
 
 @scalar
@@ -70,7 +70,7 @@ def eucm(view: Floats, point: Vec3) -> Projection:
     du = scaled((ONE - u * gx, -u * gy, -u * gz), inverse)
     dv = scaled((-v * gx, ONE - v * gy, -v * gz), inverse)
     seen = z * max(alpha, ONE - alpha) > -distance * min(alpha, ONE - alpha)
-    return _in_pixels(view, seen, x * inverse, y * inverse, du, dv)
+    return in_pixels(view, seen, x * inverse, y * inverse, du, dv)
 
 
 @scalar
@@ -89,11 +89,11 @@ def equirectangular(view: Floats, point: Vec3) -> Projection:
     level, cos, sin = _azimuth(z, x, math.sqrt(square))
     east = cos / level, ZERO, -sin / level
     south = scaled((-y * sin, level, -y * cos), ONE / square)
-    return _in_pixels(view, True, math.atan2(sin, cos), math.atan2(y, level), east, south)
+    return in_pixels(view, True, math.atan2(sin, cos), math.atan2(y, level), east, south)
 
 
 @scalar
-def _equidistant(point: Vec3) -> tuple[float, float, Vec3, Vec3]:
+def equidistant(point: Vec3) -> tuple[float, float, Vec3, Vec3]:
     """The ideal fisheye's u and v, and their gradients."""
     x, y, z = point
     square = dot(point, point)
@@ -117,11 +117,6 @@ def _anchor(view: Floats, u: float, v: float, x: float, y: float) -> tuple[float
     return u if edge_x == x else edge_x * shrink, v if edge_y == y else edge_y * shrink
 
 
-@scalar
-def _mix(s: float, a: Vec3, t: float, b: Vec3) -> Vec3:
-    return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
-
-
 def _distorted(distortion: Callable[[Floats, float, float], Distorted], wide: bool) -> LensFunction:
     """An equidistant fisheye if `wide`, or else a pinhole; then a distortion of its image."""
 
@@ -130,7 +125,7 @@ def _distorted(distortion: Callable[[Floats, float, float], Distorted], wide: bo
         u, v = point[0] * inverse_z, point[1] * inverse_z
         du, dv = (inverse_z, ZERO, ZERO), (ZERO, inverse_z, ZERO)
         if wide:
-            u, v, du, dv = _equidistant(point)
+            u, v, du, dv = equidistant(point)
         moved = distortion(view, u, v)
         anchor_u, anchor_v = _anchor(view, u, v, moved[0], moved[1])
         if not wide:
@@ -138,9 +133,7 @@ def _distorted(distortion: Callable[[Floats, float, float], Distorted], wide: bo
             dv = ZERO, inverse_z, -inverse_z * anchor_v
         _, _, xu, xv, yu, yv = distortion(view, anchor_u, anchor_v)
         seen = u * u + v * v < view[LIMITS + 2]
-        return _in_pixels(
-            view, seen, moved[0], moved[1], _mix(xu, du, xv, dv), _mix(yu, du, yv, dv)
-        )
+        return in_pixels(view, seen, moved[0], moved[1], mix(xu, du, xv, dv), mix(yu, du, yv, dv))
 
     lens.__name__ = lens.__qualname__ = f"{distortion.__name__}_lens"
     return scalar(lens)

@@ -7,7 +7,7 @@ over SH coefficients. `d_name` is the loss's gradient in `name`.
 import math
 
 from tilesplat.maths import training_view as at
-from tilesplat.maths.footprint import _K, Shape, half_extent
+from tilesplat.maths.footprint import K, Shape, half_extent
 from tilesplat.maths.footprint_gradients import (
     LN2,
     Form,
@@ -17,8 +17,7 @@ from tilesplat.maths.footprint_gradients import (
 )
 from tilesplat.maths.lens_gradients import Seen, see, see_backward
 from tilesplat.maths.scalar import HALF, ONE, ZERO, Floats, Vec3, f32, i32, scalar
-from tilesplat.maths.training_view import added, mix
-from tilesplat.maths.vectors import along, combine, length, scaled, vec3_at
+from tilesplat.maths.vectors import added, along, combine, length, mix, scaled, vec3_at
 from tilesplat.maths.view import FAR, FILTER, NEAR, SCALE, camera_axes, from_camera
 
 Record = tuple[float, float, float, float, float, float, float]  # see core/training.py
@@ -161,7 +160,7 @@ def _rounded_up(radius: float) -> int:
 
 @scalar
 def _largest_deviation(shape: Shape) -> float:
-    wide, tall = half_extent(shape, math.sqrt(_K))
+    wide, tall = half_extent(shape, math.sqrt(K))
     xx, yy = min(wide * wide, _MOST_RADIUS), min(tall * tall, _MOST_RADIUS)
     xy, half_gap = yy * shape[1] / shape[0], HALF * (xx - yy)
     return math.sqrt(HALF * (xx + yy) + math.sqrt(half_gap * half_gap + xy * xy))

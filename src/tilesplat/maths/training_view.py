@@ -7,7 +7,7 @@ import math
 
 from tilesplat.maths.lens_limits import JACOBIAN_MARGIN
 from tilesplat.maths.scalar import ONE, ZERO, Floats, Vec3, f32, scalar
-from tilesplat.maths.vectors import combine, cross, dot, scaled, vec3_at
+from tilesplat.maths.vectors import combine, cross, dot, put_vec3, scaled, vec3_at
 from tilesplat.maths.view import CENTRE, FOCAL, LIMITS, POSITION, ROTATION, VIEW_LENGTH
 
 # A splat is shaded along mean·(1 − PARALLEL) − EYE. Flags are 0 or 1.
@@ -27,8 +27,6 @@ LENGTH = EYE + 16
 MODELS = ("pinhole", "orthographic", "fisheye")
 PINHOLE, ORTHOGRAPHIC = f32(0), f32(1)
 LOG_ALPHA_CUTOFF = f32(-math.log2(255))
-# Just under 1e-4, because two splats at the greatest alpha leave just over it in float64.
-LEAST_LIGHT = f32(0.9999e-4)
 
 # The gradient of a view: its rotation (9), position (3), fx, fy, cx, cy, and eye (3).
 GRADIENT_LENGTH = 19
@@ -63,23 +61,3 @@ def place_camera(
 @scalar
 def _every(values: Floats, start: int, step: int) -> Vec3:
     return values[start], values[start + step], values[start + 2 * step]
-
-
-@scalar
-def put_vec3(values: Floats, start: int, a: Vec3) -> None:
-    values[start], values[start + 1], values[start + 2] = a
-
-
-@scalar
-def mix(s: float, a: Vec3, t: float, b: Vec3) -> Vec3:
-    return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
-
-
-@scalar
-def added(a: Vec3, b: Vec3) -> Vec3:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
-
-
-@scalar
-def times(a: Vec3, b: Vec3) -> Vec3:
-    return a[0] * b[0], a[1] * b[1], a[2] * b[2]

@@ -14,6 +14,26 @@ def vec3_at(values: Floats, start: int) -> Vec3:
 
 
 @scalar
+def put_vec3(values: Floats, start: int, a: Vec3) -> None:
+    values[start], values[start + 1], values[start + 2] = a
+
+
+@scalar
+def mix(s: float, a: Vec3, t: float, b: Vec3) -> Vec3:
+    return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
+
+
+@scalar
+def added(a: Vec3, b: Vec3) -> Vec3:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+@scalar
+def times(a: Vec3, b: Vec3) -> Vec3:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@scalar
 def dot(a: Vec3, b: Vec3) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

@@ -11,8 +11,8 @@ from tilesplat.cpu.lanes import WIDTH, any_lane, load, negative, store, where
 from tilesplat.cpu.primitives import Pointer, at, from_bits, local, lowest_bit, take_next
 from tilesplat.cpu.training.bins import STAGED_FLOATS, Order, alphas_on, offset_in, open_bin, stage
 from tilesplat.cpu.training.primitives import floats_at
+from tilesplat.maths.footprint import LEAST_LIGHT
 from tilesplat.maths.scalar import ONE, ZERO, f32, i32
-from tilesplat.maths.training_view import LEAST_LIGHT
 
 # Planes of the canvas. The light is negated once a pixel has stopped. Its end is how many of the
 # list's splats it took, as the bits of an int32.

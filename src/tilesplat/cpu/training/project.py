@@ -20,8 +20,8 @@ from tilesplat.maths.training_splat import (
     sight_of,
     values_of,
 )
-from tilesplat.maths.training_view import GRADIENT_LENGTH, added, mix, put_vec3
-from tilesplat.maths.vectors import dot, scaled, vec3_at
+from tilesplat.maths.training_view import GRADIENT_LENGTH
+from tilesplat.maths.vectors import added, dot, mix, put_vec3, scaled, vec3_at
 
 _HARMONICS = 25
 

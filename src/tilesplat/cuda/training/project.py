@@ -23,8 +23,8 @@ from tilesplat.maths.training_splat import (
     sight_of,
     values_of,
 )
-from tilesplat.maths.training_view import GRADIENT_LENGTH, mix, put_vec3
-from tilesplat.maths.vectors import scaled, vec3_at
+from tilesplat.maths.training_view import GRADIENT_LENGTH
+from tilesplat.maths.vectors import mix, put_vec3, scaled, vec3_at
 
 _NOWHERE = (0.0, 0.0, 0.0, 0.0, 0.0, -1.0, 0.0)
 _ZEROS: Any = (0.0,) * 16

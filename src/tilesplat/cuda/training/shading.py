@@ -14,8 +14,8 @@ from tilesplat.cuda.training.variants import ShadeVariant
 from tilesplat.maths.harmonics import basis
 from tilesplat.maths.harmonics_gradients import basis_backward
 from tilesplat.maths.scalar import Vec3, i32
-from tilesplat.maths.training_view import COEFFICIENTS, added, put_vec3
-from tilesplat.maths.vectors import dot, scaled, vec3_at
+from tilesplat.maths.training_view import COEFFICIENTS
+from tilesplat.maths.vectors import added, dot, put_vec3, scaled, vec3_at
 
 V = variant(ShadeVariant)
 
