@@ -12,6 +12,7 @@ from tilesplat.core.camera import Camera, look_at_pose
 from tilesplat.core.errors import InputError
 from tilesplat.core.scene import Scene
 from tilesplat.tools import survey
+from tilesplat.tools.arguments import as_list
 
 _OBJECT_FOV, _PLACE_FOV = 40.0, 50.0
 _ELEVATION = math.radians(20)
@@ -48,7 +49,9 @@ def frame_scene(
     """
     if fov is not None and not 0 < fov < 180:
         raise InputError(f"fov must be between 0 and 180 degrees, not {fov}")
-    scenes = [scene] if isinstance(scene, Scene) else list(scene)
+    scenes, cameras = as_list(Scene, scene), as_list(Camera, cameras or ())
+    if not scenes:
+        raise InputError("there is no scene to frame")
     metadata, (centre, radius) = scenes[0].metadata, scenes[0].bulk
     sample = survey.sample_of(scenes)
     up = None if metadata.up is None else _unit(metadata.up)

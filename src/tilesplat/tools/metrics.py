@@ -8,20 +8,21 @@ from numpy.typing import ArrayLike
 
 from tilesplat.core.arrays import Array, as_image
 from tilesplat.core.errors import InputError
+from tilesplat.core.frame import Frame
 
 _WINDOW = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
 _WINDOW /= _WINDOW.sum()
 _C1, _C2 = 0.01**2, 0.03**2
 
 
-def psnr(image: ArrayLike, expected: ArrayLike) -> float:
+def psnr(image: ArrayLike | Frame, expected: ArrayLike | Frame) -> float:
     """Peak signal-to-noise ratio, in decibels, of RGB images clipped to 0..1."""
     x, y = _pair(image, expected)
     error = float(np.mean((x - y) ** 2))
     return -10 * math.log10(error) if error else math.inf
 
 
-def ssim(image: ArrayLike, expected: ArrayLike) -> float:
+def ssim(image: ArrayLike | Frame, expected: ArrayLike | Frame) -> float:
     """Structural similarity (Wang et al. 2004) of RGB images clipped to 0..1.
 
     The window is an 11×11 Gaussian with σ = 1.5, taken wherever it lies wholly inside the image.
@@ -46,7 +47,8 @@ def _blur(plane: Array) -> Array:
     return sliding_window_view(np.ascontiguousarray(down.T), len(_WINDOW), axis=0) @ _WINDOW
 
 
-def _pair(image: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
+def _pair(*images: ArrayLike | Frame) -> tuple[Array, Array]:
+    image, expected = (each.rgb if isinstance(each, Frame) else each for each in images)
     x, y = as_image("the image", image), as_image("the expected image", expected)
     if x.shape != y.shape:
         raise InputError(f"the images differ in shape: {x.shape} and {y.shape}")

@@ -12,12 +12,15 @@ from tilesplat.core.axes import as_up
 from tilesplat.core.camera import Camera, intrinsic_matrix
 from tilesplat.core.errors import InputError
 from tilesplat.formats.rotations import matrices_of, quats_of
+from tilesplat.tools.arguments import as_list, as_one, check_count
 
 _FITTING_STEPS = 32  # samples between two cameras, from which the path's length is measured
 
 
 def orbit(camera: Camera, target: ArrayLike, up: ArrayLike, count: int) -> Iterator[Camera]:
     """`count` cameras, starting with `camera`, that go once around the axis `up` at `target`."""
+    check_count(count)
+    camera = as_one(Camera, camera)
     target, axis = as_finite("target", target, (3,)), np.array(as_up(up))
     for number in range(count):
         half = math.pi * number / count
@@ -35,6 +38,8 @@ def smooth_path(
     All have the size, lens and planes of the first. The field of view follows the cameras'. With
     `timed`, the cameras are equal times apart, and the curve keeps their pace and their pauses.
     """
+    check_count(count)
+    cameras = as_list(Camera, cameras)
     if not cameras:
         raise InputError("a path needs at least one camera")
     first = cameras[0]

@@ -60,6 +60,8 @@ def picture(
     the `scene`, and the `options` and `poses` that the frame was drawn with.
     """
     check_choice("a picture", name, OUTPUT_OF_PICTURE)
+    if not isinstance(frame, Frame):
+        raise InputError(f"a picture is made from one Frame, not from {type(frame).__name__}")
     if name == "ellipses":
         return _ellipses(frame, scene, options, poses)
     if name == "tiles":

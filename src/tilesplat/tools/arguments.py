@@ -1,0 +1,35 @@
+"""Checks of the arguments that the tools share."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, TypeVar
+
+from tilesplat.core.camera import Camera
+from tilesplat.core.errors import InputError
+from tilesplat.core.scene import Scene
+
+T = TypeVar("T")
+
+_SOURCES: dict[type, str] = {
+    Camera: "tilesplat.load_cameras and frame_scene(scene).camera() give them",
+    Scene: "tilesplat.load reads one from a file",
+}
+
+
+def as_one(kind: type[T], value: Any) -> T:
+    if not isinstance(value, kind):
+        raise InputError(
+            f"expected a {kind.__name__}, not {type(value).__name__}: {_SOURCES[kind]}"
+        )
+    return value
+
+
+def as_list(kind: type[T], values: Any) -> list[T]:
+    """Scenes or cameras, given as one or as several."""
+    several = isinstance(values, Iterable) and not isinstance(values, str | kind)
+    return [as_one(kind, value) for value in (values if several else [values])]
+
+
+def check_count(count: Any) -> None:
+    if not isinstance(count, Integral) or int(count) < 0:
+        raise InputError(f"the count of cameras must be a whole number from 0, not {count!r}")
