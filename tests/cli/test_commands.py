@@ -95,6 +95,16 @@ def test_demo_writes_a_picture_or_its_scene(command):
     assert tilesplat.load("island.ply").valid().sum() == len(tilesplat.demo_scene(0.02))
 
 
+def test_demo_names_images_among_what_it_writes(tilesplat_command):
+    status, _, remarks = tilesplat_command("demo -o island.gif")
+    assert status == 1 and ".ply" in remarks and ".png" in remarks
+
+
+def test_bench_spells_outputs_as_render_does(command):
+    line = "bench scene.ply --device cpu --size 16x16 --rounds 1 --check 0 --outputs"
+    assert command(line, "rgb, median-depth")[0] == 0
+
+
 def test_help_loads_no_compiler_and_no_extra():
     imports = subprocess.run(
         [PROGRAM[0], "-Ximporttime", *PROGRAM[1:], "--help"], capture_output=True, text=True

@@ -15,6 +15,7 @@ from tilesplat.cli.flags import (
     Json,
     PixelType,
     SceneFile,
+    parse_names,
     parse_size,
     with_groups,
 )
@@ -51,7 +52,7 @@ def bench(
     else:
         views = formats.load_cameras(cameras, scene=scene)
     views = [with_size(view, *pixels) for view in views] if pixels else views
-    trial = Trial(splats, views, options, tuple(outputs.split(",")), dtype, rounds, check)
+    trial = Trial(splats, views, options, tuple(parse_names(outputs)), dtype, rounds, check)
     report = benchmark(machine.renderer(splats), trial)
     if as_json:
         for part in (report, report.get("gsplat", {})):

@@ -7,6 +7,7 @@ import typer
 
 from tilesplat.cli.console import say
 from tilesplat.cli.flags import DeviceFlags, parse_size, with_groups
+from tilesplat.core.errors import InputError
 
 
 @with_groups
@@ -21,12 +22,19 @@ def demo(
     """Render the built-in scene."""
     from tilesplat import formats
     from tilesplat.formats.images import HOLDS, save_image
+    from tilesplat.formats.saving import check_output
     from tilesplat.tools.cameras import with_size
     from tilesplat.tools.demo.scene import demo_scene, demo_sky
 
     width, height = parse_size(size)
+    is_image = out.suffix.lower() in HOLDS
+    if not is_image:
+        try:
+            check_output(out)
+        except InputError as error:
+            raise InputError(f"{error}; or, for an image, {', '.join(HOLDS)}") from None
     scene = demo_scene(detail)
-    if out.suffix.lower() in HOLDS:
+    if is_image:
         assert scene.metadata.camera is not None
         camera = with_size(scene.metadata.camera, width, height)
         save_image(out, machine.renderer(scene).render(camera, background=demo_sky()))

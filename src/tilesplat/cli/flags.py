@@ -1,6 +1,7 @@
 """Flags that several commands share, in groups, and the parsing of their values."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, is_dataclass
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from tilesplat.cli.console import say
+from tilesplat.core.backend import LEAST_BUDGET
 from tilesplat.core.compositing import Color
 from tilesplat.core.errors import InputError
 from tilesplat.core.options import Options, PresetName
@@ -66,6 +68,11 @@ class DeviceFlags:
         float | None, flag("Device", "The most to hold on the device, in GB.")
     ] = None
 
+    def __post_init__(self) -> None:
+        budget, least = self.memory_budget, LEAST_BUDGET / 1e9
+        if budget is not None and not least <= budget < math.inf:
+            raise InputError(f"--memory-budget is in GB, and at least {least:.2g}; got {budget:g}")
+
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `Renderer`. They also reach Ray's workers and `--resume`."""
         budget = None if self.memory_budget is None else self.memory_budget * 1e9
@@ -105,6 +112,11 @@ def parse_size(text: str) -> tuple[int, int]:
     if match is None:
         raise InputError(f"--size is WIDTHxHEIGHT, such as 1920x1080; got {text!r}")
     return int(match[1]), int(match[2])
+
+
+def parse_names(text: str) -> list[str]:
+    """Outputs or views with commas between. A hyphen may stand for an underscore."""
+    return [name.strip().replace("-", "_") for name in text.split(",")]
 
 
 def parse_numbers(name: str, text: str, count: int | None = None) -> tuple[float, ...]:

@@ -11,7 +11,15 @@ from typing import Annotated, Any
 import typer
 
 from tilesplat.cli.console import say, with_progress
-from tilesplat.cli.flags import DeviceFlags, DrawFlags, PixelType, Up, flag, with_groups
+from tilesplat.cli.flags import (
+    DeviceFlags,
+    DrawFlags,
+    PixelType,
+    Up,
+    flag,
+    parse_names,
+    with_groups,
+)
 from tilesplat.cli.jobs import JobFlags
 from tilesplat.cli.layers import LayerFlags, posed
 from tilesplat.cli.shots import CameraFlags, Shots
@@ -36,6 +44,14 @@ class OutputFlags:
     dtype: Annotated[PixelType, flag(_PANEL, "Of colour and alpha in EXR and .npy.")] = "float32"
     stats: Annotated[bool, flag(_PANEL, "Print each frame's counts and times.", "--stats")] = False
 
+    def __post_init__(self) -> None:
+        if not self.out:  # As from a shell variable that is not set.
+            raise InputError("-o is empty: give an image, a video or a folder")
+        path = Path(self.out)
+        for folder in (path, *path.parents) if self.is_folder else path.parents:
+            if folder.is_file():
+                raise InputError(f"cannot write to {self.out}: {folder} is a file, not a folder")
+
     @property
     def is_folder(self) -> bool:
         return (
@@ -52,7 +68,7 @@ class OutputFlags:
 
     def export(self, transparent: bool, fps: float | None) -> Export:
         """What to write, refused now if it cannot be."""
-        views = [view.strip().replace("-", "_") for view in self.show.split(",")]
+        views = parse_names(self.show)
         views = ["rgba" if transparent and view == "rgb" else view for view in views]
         export = Export(views, self.colorize, self.depth_scale)
         if self.video:
@@ -87,6 +103,8 @@ def render(
     """Render an image, a folder of images or a video."""
     jobs.check(output.is_folder, output.stats)
     export, options = output.export(layers.transparent, viewpoint.fps), drawing.options()
+    if "features" in export.outputs and layers.features is None:
+        raise InputError("there are no features to show: give --features FILE.npy")
     splats, poses = layers.scenes(scenes, up), layers.pose_matrices(len(scenes))
     placed = splats if poses is None else list(map(posed, splats, poses))
     shots = viewpoint.shots(placed, scenes[0], output.video)
