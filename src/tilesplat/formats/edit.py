@@ -1,7 +1,7 @@
 """Editing scenes. Each function returns a new scene, which shares the arrays that are unchanged."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -63,7 +63,7 @@ def transform(scene: Scene, matrix: ArrayLike) -> Scene:
     with np.errstate(all="ignore"):
         means = times_in_threads(scene.means, linear.T)
         means += offset
-        if np.abs(offset).max() < _FAR * factor * scene.bulk.radius:
+        if not ends_far(scene, matrix):
             means = means.astype(scene.means.dtype)
         moved = _turned(scene, turn).replace(means=means)
         if np.ptp(stretches) > 1e-6 * factor:
@@ -73,6 +73,12 @@ def transform(scene: Scene, matrix: ArrayLike) -> Scene:
     if camera := scene.metadata.camera:
         moved.metadata = replace(scene.metadata, camera=move_camera(camera, matrix))
     return moved
+
+
+def ends_far(scene: Scene, matrix: Array) -> bool:
+    """Whether float32 is too coarse for the scene's positions after this transform."""
+    factor = np.linalg.svd(matrix[:3, :3], compute_uv=False).mean()
+    return not np.abs(matrix[:3, 3]).max() < _FAR * factor * scene.bulk.radius
 
 
 def move_camera(camera: Camera, matrix: Array) -> Camera:
@@ -148,24 +154,27 @@ def convert_colors(scene: Scene, space: ColorSpace) -> Scene:
     return scene.replace(sh=sh, metadata=replace(metadata, color_space=space, blend_space=blend))
 
 
-def merge(scenes: Sequence[Scene]) -> Scene:
+def merge(scenes: Iterable[Scene]) -> Scene:
     """One scene, with the first one's metadata. Harmonics and properties that some lack are zero.
 
-    Positions are taken as they are: `upright` brings scenes to one up axis.
+    Positions are taken as they are: `upright` brings scenes to one up axis. Scenes that the
+    caller does not hold, such as a generator's, are freed as they are copied.
     """
+    scenes = list(scenes)
     if len(scenes) == 1:
         return scenes[0].replace()
     if not scenes:
         raise InputError("there are no scenes to merge")
-    counts, first = [len(scene) for scene in scenes], scenes[0]
-    scenes = [convert_colors(scene, first.metadata.color_space) for scene in scenes]
-    arrays = {
-        name: _joined([getattr(scene, name) for scene in scenes], counts)
-        for name in ("means", "quats", "scales", "opacities", "sh", "features")
-    }
+    counts = [len(scene) for scene in scenes]
     comments = dict.fromkeys(line for scene in scenes for line in scene.metadata.comments)
-    metadata = replace(first.metadata, comments=tuple(comments))
-    return Scene(**arrays, metadata=metadata, extras=_merged_extras(scenes, counts))
+    metadata = replace(scenes[0].metadata, comments=tuple(comments))
+    scenes = [convert_colors(scene, metadata.color_space) for scene in scenes]
+    extras = _merged_extras(scenes, counts)
+    names = ("means", "quats", "scales", "opacities", "sh", "features")
+    parts = {name: [getattr(scene, name) for scene in scenes] for name in names}
+    del scenes
+    arrays = {name: _joined(parts[name], counts) for name in names}
+    return Scene(**arrays, metadata=metadata, extras=extras)
 
 
 def _merged_extras(scenes: Sequence[Scene], counts: list[int]) -> Extras:
@@ -184,14 +193,15 @@ def _merged_extras(scenes: Sequence[Scene], counts: list[int]) -> Extras:
 
 
 def _joined(parts: list[Array | None], counts: list[int]) -> Any:
-    """The parts end to end, padded with zeros; None if there are none."""
+    """The parts end to end, padded with zeros; None if there are none. It empties `parts`."""
     given = [part for part in parts if part is not None]
     if not given:
         return None
     shape = np.max([part.shape for part in given], axis=0)[1:]
     joined = np.zeros((sum(counts), *shape), np.result_type(*{part.dtype for part in given}))
-    for part, end in zip(parts, np.cumsum(counts), strict=True):
-        if part is not None:
+    del given
+    for end in np.cumsum(counts)[::-1]:
+        if (part := parts.pop()) is not None:
             joined[(slice(end - len(part), end), *map(slice, part.shape[1:]))] = part
     return joined
 

@@ -34,8 +34,8 @@ class _Section(NamedTuple):
 
 
 def read(path: Path) -> Scene:
-    data = np.fromfile(path, np.uint8)
-    need_bytes(_HEADER, len(data), "the header")
+    need_bytes(_HEADER, path.stat().st_size, "the header")
+    data = np.memmap(path, np.uint8, "r").view(np.ndarray)
     major, minor, sections, level, low, high = struct.unpack_from("<BB2xI12xH14xff", data.data)
     if major != 0 or minor < 1:
         raise FormatError(f".ksplat version {major}.{minor} is unknown; 0.1 is supported")
@@ -47,8 +47,9 @@ def read(path: Path) -> Scene:
         section = _Section(*struct.unpack_from("<4IfH2xI4x2IH", data.data, offset))
         part, length = _read_section(data[start:], section, level, (low or -1.5, high or 1.5))
         parts.append(part)
+        del part
         start += length
-    return merge(parts or [blank_scene(0, 0)])
+    return merge(parts.pop(0) for _ in range(sections)) if sections else blank_scene(0, 0)
 
 
 def _read_section(
@@ -65,10 +66,16 @@ def _read_section(
     need_bytes(length, len(data), f"a section of {section.capacity:,} splats")
     rows = data[start:length].view(record)[: section.splats]
     scene = blank_scene(section.splats, section.degree)
+    centres, ends = _buckets(data[:start], section) if level else (None, np.empty(0))
+    half_range = section.half_range or 32767
 
     def decode(block: slice) -> None:
         part = rows[block]
         scene.means[block], scene.scales[block] = part["mean"], part["scale"]
+        if centres is not None:
+            buckets = np.searchsorted(ends, np.arange(block.start, block.stop), "right")
+            step = section.block_size / (2 * half_range)
+            scene.means[block] = (scene.means[block] - half_range) * step + centres[buckets]
         scene.quats[block] = part["quat"]
         decode_rgba(part["rgba"], scene, block)
         higher, (low, high) = np.take(part["sh"], places, axis=1), sh_range
@@ -77,16 +84,11 @@ def _read_section(
         )
 
     for_blocks(decode, section.splats)
-    if level:
-        half_range = section.half_range or 32767
-        scene.means -= half_range
-        scene.means *= section.block_size / (2 * half_range)
-        scene.means += _bucket_centres(data[:start], section)
     return scene, length
 
 
-def _bucket_centres(data: Array, section: _Section) -> Array:
-    """[N, 3]: the centre of each splat's bucket."""
+def _buckets(data: Array, section: _Section) -> tuple[Array, Array]:
+    """Each bucket's centre, and where its splats end."""
     partial = data[: 4 * section.partial_buckets].view("<u4")
     centres = data[partial.nbytes :].view("<f4").reshape(-1, 3)
     if section.full_buckets + len(partial) > len(centres):
@@ -95,4 +97,4 @@ def _bucket_centres(data: Array, section: _Section) -> Array:
     ends = np.cumsum(sizes).clip(0, section.splats)
     if ends.max(initial=0) < section.splats:
         raise FormatError("a section's buckets hold fewer splats than it has")
-    return np.repeat(centres[: len(ends)], np.diff(ends, prepend=0), axis=0)
+    return centres, ends

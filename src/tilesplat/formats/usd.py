@@ -12,7 +12,7 @@ from tilesplat.core.axes import as_up
 from tilesplat.core.camera import Camera
 from tilesplat.core.errors import FormatError, import_extra
 from tilesplat.core.scene import Metadata, Scene
-from tilesplat.formats import edit
+from tilesplat.formats import edit, in_place
 from tilesplat.formats.checks import check_size
 
 _PRIM_TYPE = "ParticleField3DGaussianSplat"
@@ -41,18 +41,18 @@ def _read_stage(path: Path) -> Scene:
             )
         prims = list(stage.Traverse(usd.TraverseInstanceProxies()))
         fields = [geom.Xformable(prim) for prim in prims if prim.GetTypeName() == _PRIM_TYPE]
-        parts = [
-            edit.transform(
+        fields = [field for field in fields if field.ComputeVisibility(time) != "invisible"]
+        if not fields:
+            raise FormatError(f"this USD stage has no visible {_PRIM_TYPE} prim")
+        scene = edit.merge(
+            in_place.transform(
                 _field(f.GetPrim(), time), np.array(f.ComputeLocalToWorldTransform(time)).T
             )
             for f in fields
-            if f.ComputeVisibility(time) != "invisible"
-        ]
+        )
     except tf.ErrorException as error:
         cause = " ".join(str(error).rpartition(" : ")[2].split())[:200]
         raise FormatError(f"this USD file is truncated or corrupt ({cause})") from error
-    if not parts:
-        raise FormatError(f"this USD stage has no visible {_PRIM_TYPE} prim")
     cameras = (geom.Camera(prim).GetCamera(time) for prim in prims if prim.IsA(geom.Camera))
     by_depth = fields[0].GetPrim().GetAttribute("sortingModeHint").Get() in (None, "zDepth")
     metadata = Metadata(
@@ -62,7 +62,7 @@ def _read_stage(path: Path) -> Scene:
             (_camera(each) for each in cameras if each.projection == each.Perspective), None
         ),
     )
-    return edit.merge(parts).replace(metadata=metadata)
+    return scene.replace(metadata=metadata)
 
 
 def _field(prim: Any, time: Any) -> Scene:
@@ -84,14 +84,10 @@ def _field(prim: Any, time: Any) -> Scene:
     count, degree = len(means), prim.GetAttribute("radiance:sphericalHarmonicsDegree").Get()
     check_size(count, degree)
     terms = (degree + 1) ** 2
+    quats = np.roll(values("orientations", count, (0, 0, 0, 1)), 1, axis=1)
+    scales, opacities = values("scales", count, (1, 1, 1)), values("opacities", count, 1)
     sh = values("radiance:sphericalHarmonicsCoefficients", count * terms, (0, 0, 0))
-    return Scene(
-        means,
-        np.roll(values("orientations", count, (0, 0, 0, 1)), 1, axis=1),
-        values("scales", count, (1, 1, 1)),
-        values("opacities", count, 1),
-        sh.reshape(count, terms, 3),
-    )
+    return Scene(means, quats, scales, opacities, sh.reshape(count, terms, 3))
 
 
 def _camera(camera: Any) -> Camera:

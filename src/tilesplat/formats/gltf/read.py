@@ -1,6 +1,7 @@
 """Reading the splat primitives of a glTF scene, each through its node's transform."""
 
 import functools
+import io
 import itertools
 import logging
 import math
@@ -14,7 +15,7 @@ from tilesplat.core.axes import AXES
 from tilesplat.core.camera import MAX_SIDE, Camera
 from tilesplat.core.errors import FormatError, LimitError
 from tilesplat.core.scene import MAX_SH_DEGREE, Metadata, Scene
-from tilesplat.formats import edit
+from tilesplat.formats import edit, in_place
 from tilesplat.formats.blocks import for_blocks
 from tilesplat.formats.checks import blank_scene, check_size, whole
 from tilesplat.formats.codes import dc_of
@@ -34,7 +35,7 @@ def read(path: Path) -> Scene:
     placed = _placed(document, nodes)
     degree = max(_degree(_attributes(primitive)) for primitive, _ in placed)
     check_size(sum(_count(document, primitive) for primitive, _ in placed), degree)
-    scene = edit.merge([edit.transform(_primitive(document, p), matrix) for p, matrix in placed])
+    scene = edit.merge(in_place.transform(_primitive(document, p), to) for p, to in placed)
     cameras = (_camera(document, node, matrix) for node, matrix in nodes if "camera" in node)
     metadata = replace(scene.metadata, up=AXES["+y"], camera=next(filter(None, cameras), None))
     extras = document.json.get("asset", {}).get("extras")
@@ -85,7 +86,7 @@ def _primitive(document: Document, primitive: Json) -> Scene:
     settings = extensions.get(EXTENSION, {})
     inner = extensions | settings.get("extensions", {})
     if name := next((name for name in (*_SPZ, _OLD_SPZ) if name in inner), None):
-        scene = spz.decode(document.view(inner[name]["bufferView"]).tobytes())
+        scene = spz.decode(io.BytesIO(document.view(inner[name]["bufferView"]).data))
         scene = _unpacked(scene, document.entry("accessors", attributes["POSITION"]), name)
     else:
         scene = _from_accessors(document, attributes)
@@ -115,7 +116,7 @@ def _unpacked(scene: Scene, position: Json, extension: str) -> Scene:
         found = (scene.means.min(axis=0) + scene.means.max(axis=0))[::2]
         if np.abs(found).max() > 0.01 * scene.bulk.radius and declared.any():
             turned = declared @ found < 0
-    return edit.rotate(scene, (0, 180, 0)) if turned else scene
+    return in_place.transform(scene, np.diag([-1, 1, -1, 1])) if turned else scene
 
 
 def _from_accessors(document: Document, attributes: Json) -> Scene:

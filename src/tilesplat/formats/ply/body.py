@@ -3,8 +3,10 @@
 import io
 import itertools
 import os
+import re
 import struct
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -15,6 +17,9 @@ from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Element
 from tilesplat.formats.checks import need_bytes
 from tilesplat.formats.ply.header import Header, Layout
+
+_TEXT_STEP, _TEXT_BUFFER = 256, 1 << 18  # rows, bytes
+_PARSING = threading.Lock()  # loadtxt holds the interpreter, and threads would fight over it.
 
 
 class Table(NamedTuple):
@@ -43,7 +48,11 @@ def open_tables(path: Path, file: BinaryIO, header: Header) -> dict[str, Table]:
             )
         elif header.encoding == "ascii":
             need_bytes(layout.rows * len(layout.properties), size - file.tell(), what)
-            tables[name] = _in_memory(layout, _read_text(file, layout))
+            tables[name] = (
+                _in_memory(layout, _read_text_lists(file, layout))
+                if layout.has_lists
+                else _text_on_disk(path, file, layout)
+            )
         elif layout.has_lists:
             need_bytes(layout.rows * len(layout.properties), size - file.tell(), what)
             tables[name] = _in_memory(layout, _read_lists(file, layout, header.order, size))
@@ -72,27 +81,42 @@ def _on_disk(path: Path, offset: int, layout: Layout, order: str) -> Table:
     return Table(layout, read)
 
 
-def _read_text(file: BinaryIO, layout: Layout) -> Array:
-    lines = itertools.islice(filter(bytes.strip, file), layout.rows)
-    if layout.has_lists:
-        packed = [_pack_line(line, layout) for line in lines]
-        found, rows = len(packed), np.frombuffer(b"".join(packed), np.uint8)
-    elif first := next(lines, None):
-        try:
-            rows = np.loadtxt(
-                itertools.chain([first], lines), layout.dtype(), comments=None, ndmin=1
-            )
-        except ValueError as error:
-            cause = str(error).partition("; use")[0]
-            raise FormatError(
-                f"a row of {layout.name!r} is cut short or invalid: {cause}"
-            ) from error
-        found = len(rows)
-    else:
-        found = 0
-    if found < layout.rows:
-        raise FormatError(f"truncated: {layout.name!r} has {found:,} of {layout.rows:,} rows")
-    return rows
+def _text_on_disk(path: Path, file: BinaryIO, layout: Layout) -> Table:
+    """Notes where every few rows start, so that a block can be parsed alone."""
+    starts, dtype = [file.tell()], layout.dtype()
+    for row, _ in enumerate(_lines(file, layout), 1):
+        if not row % _TEXT_STEP:
+            starts.append(file.tell())
+
+    def read(block: slice) -> Array:
+        mark, skipped = divmod(block.start, _TEXT_STEP)
+        with _PARSING, path.open("rb", _TEXT_BUFFER) as text:
+            text.seek(starts[mark])
+            lines = filter(bytes.strip, text)
+            wanted = itertools.islice(lines, skipped, skipped + block.stop - block.start)
+            try:
+                return np.loadtxt(wanted, dtype, comments=None, ndmin=1)
+            except ValueError as error:
+                cause = str(error).partition("; use")[0]
+                cause = re.sub(r"(?<=at row )\d+", lambda n: str(int(n[0]) + block.start), cause)
+                raise FormatError(
+                    f"a row of {layout.name!r} is cut short or invalid: {cause}"
+                ) from error
+
+    return Table(layout, read)
+
+
+def _lines(file: BinaryIO, layout: Layout) -> Iterator[bytes]:
+    lines = filter(bytes.strip, file)
+    for found in range(layout.rows):
+        if (line := next(lines, None)) is None:
+            raise FormatError(f"truncated: {layout.name!r} has {found:,} of {layout.rows:,} rows")
+        yield line
+
+
+def _read_text_lists(file: BinaryIO, layout: Layout) -> Array:
+    packed = b"".join(_pack_line(line, layout) for line in _lines(file, layout))
+    return np.frombuffer(packed, np.uint8)
 
 
 def _pack_line(line: bytes, layout: Layout) -> bytes:

@@ -49,14 +49,16 @@ def _read_splats(table: Table) -> Scene:
     copiers = [(_copier(dtype, group), array) for group, array in direct.values()]
     targets = {name: array.dtype for group, array in direct.values() for name in group}
     exact = {name for name, target in targets.items() if np.can_cast(dtype[name], target)}
-    kept = {name: np.empty(count, dtype[name]) for name in names if name not in exact}
+    kept = {name: np.zeros(count, dtype[name]) for name in names if name not in exact}
 
     def decode(block: slice) -> None:
         rows = table.read(block)
         for copy, array in copiers:
             copy(rows, array[block])
         for name, column in kept.items():
-            column[block] = rows[name]
+            values = np.ascontiguousarray(rows[name])
+            if values.view(np.uint8).any():  # Zeros, as most normals are, then take no memory.
+                column[block] = values
         shape = {name: kept[name][block] for name in columns.SHAPE if name in kept}
         scene.scales[block], scene.opacities[block] = columns.decode_shape(shape)
 

@@ -1,5 +1,6 @@
 """The three forms of SOG: a ZIP bundle, loose files, and a streamed tree of loose scenes."""
 
+import itertools
 import posixpath
 from collections import defaultdict
 from pathlib import Path
@@ -35,10 +36,10 @@ def read_streamed(path: Path) -> Scene:
         raise FormatError(f"streamed SOG version {version!r:.20} is unknown; 1 is supported")
     runs = _finest_runs(meta["tree"], meta["filenames"])
     check_size(sum(len(run) for each in runs.values() for run in each), 0)
-    parts = [_take(read(folder.path(name)), each, name) for name, each in runs.items()]
-    if meta.get("environment"):
-        parts.append(read(folder.path(meta["environment"])))
-    scene = edit.merge(parts or [blank_scene(0, 0)])
+    parts = (_take(read(folder.path(name)), each, name) for name, each in runs.items())
+    environment = [meta["environment"]] if meta.get("environment") else []
+    skies = (read(folder.path(name)) for name in environment)
+    scene = edit.merge(itertools.chain(parts, skies)) if runs or environment else blank_scene(0, 0)
     if "model" in meta or "comments" in meta:
         scene.metadata = metadata_of(meta)
     return scene

@@ -1,8 +1,10 @@
 """Reading one SOG scene, of version 1, 2 or 3."""
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from tilesplat.core.arrays import Array, as_array
 from tilesplat.core.errors import FormatError
@@ -42,23 +44,40 @@ def read_scene(meta: dict[str, Any], files: Files) -> Scene:
         images.append(open_image(files, meta["shN"]["files"][0], 0, 6 * entries))
         degree = codes.degree_of(images[-1].width / PALETTE_COLUMNS)
     scene = blank_scene(count, degree)
-    low, high, scales, quats, sh0, *higher = in_threads(decode, images)
-    palette = _palette(meta["shN"], higher[1], degree) if degree else None
+    palette = _palette(meta["shN"], decode(images.pop()), degree) if degree else None
+    parked = _park(images, scene)
 
     def fill(block: slice) -> None:
-        positions = high[block].astype(np.uint16) << 8 | low[block]
+        low, high, scales, quats, sh0, *labels = (
+            words[block].copy().view(np.uint8).reshape(-1, 4) for words in parked
+        )
+        positions = high.astype(np.uint16) << 8 | low
         if palette is not None:
-            labels = higher[0][block].view("<u4")[:, 0] & (0xFFFFFF if version == 3 else 0xFFFF)
-            lookup(palette, labels, out=scene.sh[block])
+            entries = labels[0].view("<u4")[:, 0] & (0xFFFFFF if version == 3 else 0xFFFF)
+            lookup(palette, entries, out=scene.sh[block])
         for axis in range(3):
             scene.means[block, axis] = lookup(tables.means[axis], positions[:, axis])
-            scene.scales[block, axis] = lookup(tables.scales[axis], scales[block, axis])
-            scene.sh[block, 0, axis] = lookup(tables.dc[axis], sh0[block, axis])
-        scene.opacities[block] = lookup(tables.opacities, sh0[block, 3])
-        scene.quats[block] = (_exponential_map if version == 3 else _smallest_three)(quats[block])
+            scene.scales[block, axis] = lookup(tables.scales[axis], scales[:, axis])
+            scene.sh[block, 0, axis] = lookup(tables.dc[axis], sh0[:, axis])
+        scene.opacities[block] = lookup(tables.opacities, sh0[:, 3])
+        scene.quats[block] = (_exponential_map if version == 3 else _smallest_three)(quats)
 
     for_blocks(fill, count)
     return scene.replace(metadata=metadata_of(meta), extras=Extras(_blind(meta, files, count)))
+
+
+def _park(images: list[Image.Image], scene: Scene) -> list[Array]:
+    """Empty `images` into columns of the blank scene, where each pixel waits in its splat's row.
+
+    WebP decodes only whole images. This way they are gone before the harmonics take any memory.
+    """
+    columns = [*scene.quats.view(np.uint32).T, *scene.means.view(np.uint32).T][: len(images)]
+
+    def park(job: tuple[Array, Image.Image]) -> None:
+        job[0][:] = decode(job[1]).view(np.uint32)[: len(scene), 0]
+
+    deque(in_threads(park, ((column, images.pop(0)) for column in columns)), maxlen=0)
+    return columns
 
 
 def count_of(meta: dict[str, Any]) -> int:

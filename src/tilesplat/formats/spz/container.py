@@ -1,8 +1,11 @@
 """An SPZ file's header and its six compressed arrays of bytes."""
 
 import io
+import itertools
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -10,12 +13,14 @@ import zstandard
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import FormatError
-from tilesplat.formats.blocks import THREADS, blocks, in_threads
+from tilesplat.formats.blocks import THREADS, blocks
 from tilesplat.formats.checks import check_size, need_bytes
-from tilesplat.formats.spz.deflate import PIECE, Gunzip, gzip
+from tilesplat.formats.spz.deflate import Gunzip, gzip
 
 MAGIC = b"NGSP"
 ANTIALIASED, EXTENDED, SPARK_TREE = 0x1, 0x2, 0x80
+POSITIONS, ALPHAS, COLORS, SCALES, ROTATIONS, HARMONICS, CHILDREN = range(7)
+_PIECE_SPLATS = 32768
 _HEADER = struct.Struct("<4sIIBBBB")
 _MAX_EXTENSION_BYTES = 1 << 24
 _DEFLATE_RATIO, _ZSTD_RATIO = 1032, 32768  # the most that each can inflate
@@ -35,26 +40,87 @@ class Header(NamedTuple):
         return [position, 1, 3, 3, rotation, 3 * (self.degree + 1) ** 2 - 3]
 
 
-def unpack(data: bytes) -> tuple[Header, list[Array], bytes]:
-    """The header, the arrays as [N, width], and the extension records."""
-    zipped = not data.startswith(MAGIC)
-    stream: Any = Gunzip(data) if zipped else io.BytesIO(data)
-    try:
-        header = _parse(stream.read(_HEADER.size))
+class Piece(NamedTuple):
+    """Some splats' rows of one array."""
+
+    array: int  # its place in `Header.widths`, or CHILDREN
+    block: slice
+    rows: Array
+
+
+class Reader:
+    """A file's header, then its arrays a piece at a time, and only then its `extensions`."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._size, self.extensions = file, file.seek(0, io.SEEK_END), b""
+        file.seek(0)
+        zipped = file.read(len(MAGIC)) != MAGIC
+        file.seek(0)
+        self._stream: Any = Gunzip(file) if zipped else file
+        with _inflating():
+            self.header = header = _parse(self._stream.read(_HEADER.size))
         if header.version == 4:
-            return header, *_unpack_streams(data, header)
-        most = len(data) * (_DEFLATE_RATIO if zipped else 1)
-        need_bytes(header.splats * sum(header.widths), most, f"{header.splats:,} splats")
-        arrays = [_inflate(stream, header.splats, width) for width in header.widths]
-        if header.flags & SPARK_TREE:  # Parents overlap their children, so only leaves are kept.
-            leaves = ~_inflate(stream, header.splats, 2).any(axis=1)
-            _inflate(stream, header.splats, 4)
-            arrays = [array[leaves] for array in arrays]
-        extensions = stream.read(_MAX_EXTENSION_BYTES if header.flags & EXTENDED else 0)
-        _expect_end(stream)
-    except (EOFError, zlib.error, zstandard.ZstdError) as error:
-        raise FormatError(f"its compressed data is truncated or corrupt ({error})") from error
-    return header, arrays, extensions
+            self._starts = self._read_table()
+        else:
+            most = self._size * (_DEFLATE_RATIO if zipped else 1)
+            need_bytes(header.splats * sum(header.widths), most, f"{header.splats:,} splats")
+
+    def pieces(self) -> Iterator[Piece]:
+        with _inflating():
+            yield from self._from_streams() if self.header.version == 4 else self._from_one_stream()
+
+    def _from_one_stream(self) -> Iterator[Piece]:
+        flags = self.header.flags
+        for array, width in enumerate(self.header.widths + [2, 4] * bool(flags & SPARK_TREE)):
+            yield from self._inflate(self._stream, array, width)
+        self.extensions = self._stream.read(_MAX_EXTENSION_BYTES if flags & EXTENDED else 0)
+        _expect_end(self._stream)
+
+    def _read_table(self) -> list[int]:
+        """Where each stream starts, and where the last one ends."""
+        file, splats = self._file, self.header.splats
+        need_bytes(32, self._size, "the header")
+        file.seek(15)
+        streams, table = struct.unpack("<BI12x", file.read(17))
+        widths = [width for width in self.header.widths if width * splats]
+        if streams != len(widths):
+            raise FormatError(f"it has {streams} streams, and its header implies {len(widths)}")
+        starts = [table + 16 * streams]
+        need_bytes(starts[0], self._size, "the table of streams")
+        self.extensions = file.read(max(table - 32, 0))
+        for width in widths:
+            packed, raw = struct.unpack("<QQ", file.read(16))
+            need_bytes(packed, self._size - starts[-1], "a stream")
+            if raw != splats * width or raw > packed * _ZSTD_RATIO:
+                raise FormatError(f"a stream's size does not match its {splats:,} splats")
+            starts.append(starts[-1] + packed)
+        return starts
+
+    def _from_streams(self) -> Iterator[Piece]:
+        for array, (start, end) in enumerate(itertools.pairwise(self._starts)):
+            source: Any = _Span(self._file, start, end)
+            with zstandard.ZstdDecompressor().stream_reader(source, closefd=False) as stream:
+                yield from self._inflate(stream, array, self.header.widths[array])
+                _expect_end(stream)
+
+    def _inflate(self, stream: Any, array: int, width: int) -> Iterator[Piece]:
+        count = self.header.splats
+        for block in blocks(count if width else 0, _PIECE_SPLATS):
+            data = np.empty((block.stop - block.start) * width, np.uint8)
+            if stream.readinto(data.data) < len(data):
+                raise FormatError(f"truncated: its data ends before its {count:,} splats do")
+            yield Piece(array, block, data.reshape(-1, width))
+
+
+class _Span:
+    """A part of a file, to be read once."""
+
+    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
+        self._file, self._end = file, end
+        file.seek(start)
+
+    def read(self, size: int) -> bytes:
+        return self._file.read(min(size, self._end - self._file.tell()))
 
 
 def pack(header: Header, arrays: list[Array], file: BinaryIO) -> None:
@@ -81,40 +147,12 @@ def _parse(data: bytes) -> Header:
     return header
 
 
-def _unpack_streams(data: bytes, header: Header) -> tuple[list[Array], bytes]:
-    need_bytes(32, len(data), "the header")
-    streams, table = struct.unpack_from("<BI", data, 15)
-    widths = [width for width in header.widths if width * header.splats]
-    if streams != len(widths):
-        raise FormatError(f"it has {streams} streams, and its header implies {len(widths)}")
-    start, jobs = table + 16 * streams, []
-    need_bytes(start, len(data), "the table of streams")
-    for (packed, raw), width in zip(
-        struct.iter_unpack("<QQ", data[table:start]), widths, strict=True
-    ):
-        need_bytes(packed, len(data) - start, "a stream")
-        if raw != header.splats * width or raw > packed * _ZSTD_RATIO:
-            raise FormatError(f"a stream's size does not match its {header.splats:,} splats")
-        jobs.append((memoryview(data)[start : start + packed], width))
-        start += packed
-
-    def inflate(job: tuple[memoryview, int]) -> Array:
-        with zstandard.ZstdDecompressor().stream_reader(job[0]) as stream:
-            array = _inflate(stream, header.splats, job[1])
-            _expect_end(stream)
-        return array
-
-    arrays = list(in_threads(inflate, jobs))
-    arrays += [np.empty((header.splats, width), np.uint8) for width in header.widths[streams:]]
-    return arrays, data[32:table]
-
-
-def _inflate(stream: Any, count: int, width: int) -> Array:
-    array = np.empty(count * width, np.uint8)
-    for piece in blocks(len(array), PIECE):
-        if stream.readinto(array[piece].data) < piece.stop - piece.start:
-            raise FormatError(f"truncated: its data ends before its {count:,} splats do")
-    return array.reshape(count, width)
+@contextmanager
+def _inflating() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise FormatError(f"its compressed data is truncated or corrupt ({error})") from error
 
 
 def _expect_end(stream: Any) -> None:

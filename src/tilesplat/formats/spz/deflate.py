@@ -4,7 +4,7 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from tilesplat.formats.blocks import blocks, in_threads
 
@@ -14,8 +14,8 @@ PIECE = 1 << 22
 class Gunzip(io.RawIOBase):
     """Unlike `gzip.GzipFile`, it ignores what follows the member: glTF writers pad with junk."""
 
-    def __init__(self, data: bytes) -> None:
-        self._source, self._inflater = io.BytesIO(data), zlib.decompressobj(wbits=31)
+    def __init__(self, source: BinaryIO) -> None:
+        self._source, self._inflater = source, zlib.decompressobj(wbits=31)
 
     def readinto(self, buffer: Any) -> int:
         target, filled = memoryview(buffer), 0

@@ -1,15 +1,17 @@
 """Reading SPZ, versions 1 to 4."""
 
 import struct
+from collections import deque
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Metadata, Scene
-from tilesplat.formats import codes, edit
-from tilesplat.formats.blocks import for_blocks
+from tilesplat.formats import codes, in_place
+from tilesplat.formats.blocks import blocks, in_threads
 from tilesplat.formats.checks import blank_scene, need_bytes
 from tilesplat.formats.codes import BYTES, lookup
 from tilesplat.formats.spz import container
@@ -28,29 +30,42 @@ _IN_RUB |= {"L": (-1, 0, 0), "D": (0, -1, 0), "F": (0, 0, -1)}
 
 
 def read(path: Path) -> Scene:
-    return decode(path.read_bytes())
+    with path.open("rb") as file:
+        return decode(file)
 
 
-def decode(data: bytes) -> Scene:
-    header, arrays, extensions = container.unpack(data)
-    positions, alphas, colors, scales, rotations, higher = arrays
-    scene = blank_scene(len(alphas), header.degree)
-    opacity_of_byte = codes.UNIT_OF_BYTE * (2 if header.flags & container.SPARK_TREE else 1)
-
-    def fill(block: slice) -> None:
-        scene.means[block] = _positions(positions[block], header)
-        scene.opacities[block] = lookup(opacity_of_byte, alphas[block, 0])
-        lookup(_SCALE_OF_BYTE, scales[block], out=scene.scales[block])
-        scene.quats[block] = _quats(rotations[block])
-        sh = scene.sh[block].reshape(block.stop - block.start, -1)
-        sh[:, 3:] = (higher[block] ^ 128).view(np.int8)
-        sh *= 1 / 128
-        sh[:, :3] = lookup(_DC_OF_BYTE, colors[block])
-
-    for_blocks(fill, len(scene))
+def decode(file: BinaryIO) -> Scene:
+    reader = container.Reader(file)
+    header = reader.header
+    scene, parents = blank_scene(header.splats, header.degree), np.zeros(header.splats, bool)
+    deque(in_threads(lambda piece: _fill(scene, parents, piece, header), reader.pieces()), maxlen=0)
+    if parents.any():  # They overlap their children, so only a tree's leaves are kept.
+        scene = in_place.keep(scene, ~parents)
     scene.metadata = Metadata(antialiased=bool(header.flags & container.ANTIALIASED))
-    frame = _frame(extensions)
+    frame = _frame(reader.extensions)
     return _in_frame(scene, frame) if frame else scene
+
+
+def _fill(scene: Scene, parents: Array, piece: container.Piece, header: container.Header) -> None:
+    array, block, rows = piece
+    match array:
+        case container.POSITIONS:
+            scene.means[block] = _positions(rows, header)
+        case container.ALPHAS:
+            most = 2 if header.flags & container.SPARK_TREE else 1
+            scene.opacities[block] = lookup(most * codes.UNIT_OF_BYTE, rows[:, 0])
+        case container.COLORS:
+            scene.sh[block].view("V12")[:, 0] = lookup(_DC_OF_BYTE, rows).view("V12")
+        case container.SCALES:
+            lookup(_SCALE_OF_BYTE, rows, out=scene.scales[block])
+        case container.ROTATIONS:
+            scene.quats[block] = _quats(rows)
+        case container.HARMONICS:
+            higher = scene.sh[block].reshape(len(rows), -1)[:, 3:]
+            for part in blocks(len(rows), 2048):
+                higher[part] = (rows[part] ^ 128).view(np.int8) * np.float32(1 / 128)
+        case container.CHILDREN:
+            parents[block] = rows.any(axis=1)
 
 
 def _positions(stored: Array, header: container.Header) -> Array:
@@ -90,4 +105,4 @@ def _in_frame(scene: Scene, frame: str) -> Scene:
     axes = np.array([_IN_RUB[letter] for letter in frame], np.float64)
     x, y, z = axes[:, 1].tolist()
     scene.metadata = Metadata(scene.metadata.antialiased, up=(x, y, z))
-    return scene if np.linalg.det(axes) > 0 else edit.transform(scene, np.diag([-1, 1, 1, 1]))
+    return scene if np.linalg.det(axes) > 0 else in_place.transform(scene, np.diag([-1, 1, 1, 1]))
