@@ -91,8 +91,9 @@ def _primitive(document: Document, primitive: Json) -> Scene:
     else:
         scene = _from_accessors(document, attributes)
     if "indices" in primitive:
-        indices = document.accessor(primitive["indices"])
-        scene = edit.select(scene, checked_indices(indices, len(scene)))
+        indices = checked_indices(document.accessor(primitive["indices"]), len(scene))
+        if len(indices) != len(scene) or (indices[1:] <= indices[:-1]).any():
+            scene = edit.select(scene, indices)
     if (kernel := settings.get("kernel", "ellipse")) != "ellipse":
         logging.getLogger("tilesplat").warning("drawing the kernel %.40r as a Gaussian", kernel)
     scene.metadata = Metadata(

@@ -8,10 +8,12 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import FormatError
+from tilesplat.formats.blocks import blocks
 from tilesplat.formats.folders import Files
 
 MAX_SIDE = 16383
 _SLACK = 1 << 20
+_STRIP = 1 << 16  # pixels
 
 
 def open_image(files: Files, name: str, least: int, most: int) -> Image.Image:
@@ -33,10 +35,20 @@ def open_image(files: Files, name: str, least: int, most: int) -> Image.Image:
 
 def decode(image: Image.Image) -> Array:
     """[pixels, 4] RGBA, row by row."""
+    words = np.empty(image.width * image.height, np.uint32)
+    decode_into(words, image)
+    return words.view(np.uint8).reshape(-1, 4)
+
+
+def decode_into(words: Array, image: Image.Image) -> None:
+    """The first pixels, as a word of RGBA each. A strip at a time, as Pillow copies them twice."""
+    width = image.width
     try:
         with image:
-            rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-            return np.frombuffer(rgba.tobytes(), np.uint8).reshape(-1, 4)
+            for rows in blocks(-(-len(words) // width), _STRIP // width):
+                strip = image.crop((0, rows.start, width, rows.stop)).convert("RGBA")
+                target = words[rows.start * width : rows.stop * width]
+                target[:] = np.frombuffer(strip.tobytes(), np.uint32, len(target))
     except OSError as error:
         raise FormatError(f"{getattr(image, 'filename', '')!r} is a corrupt WebP image") from error
 

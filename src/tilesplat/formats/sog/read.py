@@ -15,7 +15,7 @@ from tilesplat.formats.checks import blank_scene, check_size, whole
 from tilesplat.formats.codes import BYTES, lookup
 from tilesplat.formats.comments import with_comments
 from tilesplat.formats.folders import Files
-from tilesplat.formats.sog.images import decode, open_image
+from tilesplat.formats.sog.images import decode, decode_into, open_image
 
 PALETTE_COLUMNS = 64
 _BLIND_TYPES = {"u8": "u1", "u16": "<u2", "u24": "<u4", "u32": "<u4", "f16": "<f2", "f32": "<f4"}
@@ -72,11 +72,8 @@ def _park(images: list[Image.Image], scene: Scene) -> list[Array]:
     WebP decodes only whole images. This way they are gone before the harmonics take any memory.
     """
     columns = [*scene.quats.view(np.uint32).T, *scene.means.view(np.uint32).T][: len(images)]
-
-    def park(job: tuple[Array, Image.Image]) -> None:
-        job[0][:] = decode(job[1]).view(np.uint32)[: len(scene), 0]
-
-    deque(in_threads(park, ((column, images.pop(0)) for column in columns)), maxlen=0)
+    jobs = ((column, images.pop(0)) for column in columns)
+    deque(in_threads(lambda job: decode_into(*job), jobs), maxlen=0)
     return columns
 
 
