@@ -151,6 +151,7 @@ class Renderer:
         of `render`.
         """
         settings = self._settings(outputs, options, dtype)
+        cameras = (cameras,) if isinstance(cameras, Camera) else cameras
         frames = self._open().stream(self._shots(cameras, background, mesh, poses), settings)
         while True:
             with self._lock:

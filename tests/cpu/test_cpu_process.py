@@ -98,3 +98,14 @@ def test_a_damaged_cache_is_harmless(monkeypatch, tmp_path):
     (compiled,) = tmp_path.rglob("*.nbc")
     compiled.write_bytes(compiled.read_bytes()[:100])
     assert kernel(double)(5) == 10
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_cache_file_of_rubbish_is_written_anew(monkeypatch, tmp_path, suffix):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    kernel(double)(4)
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(b"corrupt\nfile\n")
+    assert kernel(double)(5) == 10
+    again = kernel(double)
+    assert again(6) == 12 and again.stats.cache_hits

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, NamedTuple, TypeVar
 
 from tilesplat.core.errors import InputError
@@ -125,8 +126,8 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 
 
 def _check_range(name: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise InputError(f"{name} must be between {low:g} and {high:g}, not {value}")
+    if value is not None and not (isinstance(value, Real) and low <= value <= high):
+        raise InputError(f"{name} must be between {low:g} and {high:g}, not {value!r}")
 
 
 def _given(value: T | None, default: T) -> T:

@@ -1,15 +1,16 @@
 """How the CPU's kernels are compiled and cached."""
 
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.ccallback import CFunc
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
@@ -66,17 +67,40 @@ def callback(function: Callable[..., Any], variant: str, signature: Any, **names
     return compiled
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """A damaged file counts as absent, and is written anew. Unpickling one can raise anything."""
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
+
+    def _load_data(self, name: str) -> Any:
+        with suppress(Exception):
+            checksum, data = super()._load_data(name)
+            return pickle.loads(data) if zlib.crc32(data) == checksum else None
+
+    def _save_data(self, name: str, entry: Any) -> None:
+        data = self._dump(entry)
+        super()._save_data(name, (zlib.crc32(data), data))
+
+
 class _ForgivingCache(FunctionCache):
     """A full disk or a damaged file costs a compilation, and nothing else."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own method first imports all it needs to compile, SciPy too: a second's work.
         rtsys.initialize(context)
-        with suppress(OSError, EOFError, UnpicklingError):
+        with suppress(OSError):
             return self._load_overload(signature, context)
 
     def save_overload(self, *entry: Any) -> None:
-        with suppress(OSError, EOFError, UnpicklingError):
+        with suppress(OSError):
             super().save_overload(*entry)
 
 
