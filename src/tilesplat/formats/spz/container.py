@@ -1,7 +1,6 @@
 """An SPZ file's header and its six compressed arrays of bytes."""
 
 import io
-import itertools
 import struct
 import zlib
 from collections.abc import Iterator
@@ -97,11 +96,15 @@ class Reader:
         return starts
 
     def _from_streams(self) -> Iterator[Piece]:
-        for array, (start, end) in enumerate(itertools.pairwise(self._starts)):
-            source: Any = _Span(self._file, start, end)
-            with zstandard.ZstdDecompressor().stream_reader(source, closefd=False) as stream:
-                yield from self._inflate(stream, array, self.header.widths[array])
-                _expect_end(stream)
+        """Side by side, so that a splat's row of the scene is still in the cache for each."""
+        for pieces in zip(*map(self._from_stream, range(len(self._starts) - 1)), strict=True):
+            yield from pieces
+
+    def _from_stream(self, array: int) -> Iterator[Piece]:
+        source: Any = _Span(self._file, *self._starts[array : array + 2])
+        with zstandard.ZstdDecompressor().stream_reader(source, closefd=False) as stream:
+            yield from self._inflate(stream, array, self.header.widths[array])
+            _expect_end(stream)
 
     def _inflate(self, stream: Any, array: int, width: int) -> Iterator[Piece]:
         count = self.header.splats
@@ -116,11 +119,13 @@ class _Span:
     """A part of a file, to be read once."""
 
     def __init__(self, file: BinaryIO, start: int, end: int) -> None:
-        self._file, self._end = file, end
-        file.seek(start)
+        self._file, self._start, self._end = file, start, end
 
     def read(self, size: int) -> bytes:
-        return self._file.read(min(size, self._end - self._file.tell()))
+        self._file.seek(self._start)
+        data = self._file.read(min(size, self._end - self._start))
+        self._start += len(data)
+        return data
 
 
 def pack(header: Header, arrays: list[Array], file: BinaryIO) -> None:

@@ -11,7 +11,7 @@ from tilesplat.core.arrays import Array
 from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Metadata, Scene
 from tilesplat.formats import codes, in_place
-from tilesplat.formats.blocks import blocks, in_threads
+from tilesplat.formats.blocks import in_threads
 from tilesplat.formats.checks import blank_scene, need_bytes
 from tilesplat.formats.codes import BYTES, lookup
 from tilesplat.formats.spz import container
@@ -62,8 +62,7 @@ def _fill(scene: Scene, parents: Array, piece: container.Piece, header: containe
             scene.quats[block] = _quats(rows)
         case container.HARMONICS:
             higher = scene.sh[block].reshape(len(rows), -1)[:, 3:]
-            for part in blocks(len(rows), 2048):
-                higher[part] = (rows[part] ^ 128).view(np.int8) * np.float32(1 / 128)
+            np.multiply((rows ^ 128).view(np.int8), np.float32(1 / 128), out=higher)
         case container.CHILDREN:
             parents[block] = rows.any(axis=1)
 
