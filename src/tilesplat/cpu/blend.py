@@ -9,13 +9,12 @@ import numpy as np
 
 from tilesplat.cpu import canvas as c
 from tilesplat.cpu.canvas import Blending, Window
-from tilesplat.cpu.cells import BATCH, STAGED, cells_in, find_cells
+from tilesplat.cpu.cells import BATCH, LANE_X, LANE_Y, STAGED, STAGED_FLOATS, cells_in, find_cells
 from tilesplat.cpu.compiler import inline
 from tilesplat.cpu.elementary import nearest_integer
 from tilesplat.cpu.hits import Hits, apply_hits
 from tilesplat.cpu.lanes import WIDTH, any_lane, load, store
 from tilesplat.cpu.layout import (
-    CELL,
     CELLS_ACROSS,
     LOG_OPACITY,
     RECORD,
@@ -29,11 +28,6 @@ from tilesplat.cpu.sort import SLOT_MASK
 from tilesplat.maths.footprint import log_alpha
 from tilesplat.maths.scalar import ONE
 
-# The centres of each lane's pixel: x in each column of cells, and y in each row.
-_CORNERS = CELL * np.arange(CELLS_ACROSS)[:, None] + 0.5
-_LANE_X = (_CORNERS + np.arange(WIDTH) % CELL).astype(np.float32)
-_LANE_Y = (_CORNERS + np.arange(WIDTH) // CELL).astype(np.float32)
-_STAGED_FLOATS = STAGED * BATCH
 _ENOUGH_HITS = 48  # Few enough to share the L1 cache with the canvas.
 _MOST_HITS = _ENOUGH_HITS + CELLS_ACROSS**2
 _HIT_FLOATS = _MOST_HITS * WIDTH
@@ -43,7 +37,7 @@ _HIT_FLOATS = _MOST_HITS * WIDTH
 def blend(
     items: Pointer, count: int, splats: Projected, window: Window, how: Blending, canvas: Pointer
 ) -> None:
-    staged, touched = local(_STAGED_FLOATS, np.float32), local(BATCH, np.int64)
+    staged, touched = local(STAGED_FLOATS, np.float32), local(BATCH, np.int64)
     alphas = local(_HIT_FLOATS, np.float32)
     hits = Hits(alphas, local(_MOST_HITS, np.int32), local(_MOST_HITS, np.uint32))
     alive, waiting = cells_in(window), 0
@@ -98,8 +92,8 @@ def _list_hits(
     while cells:
         cell = lowest_bit(cells)
         cells &= cells - 1
-        dx = load(at(_LANE_X, WIDTH * (cell % CELLS_ACROSS))) - x
-        dy = load(at(_LANE_Y, WIDTH * (cell // CELLS_ACROSS))) - y
+        dx = load(at(LANE_X, WIDTH * (cell % CELLS_ACROSS))) - x
+        dy = load(at(LANE_Y, WIDTH * (cell // CELLS_ACROSS))) - y
         if how.mode & c.WRAPPING:
             dx = dx - how.period * nearest_integer(dx * (ONE / how.period))
         store(at(hits.alphas, WIDTH * count), log_alpha(shape, log_opacity, dx, dy))

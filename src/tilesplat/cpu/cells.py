@@ -7,6 +7,7 @@ import numpy as np
 from tilesplat.cpu.canvas import Blending, Window
 from tilesplat.cpu.compiler import inline
 from tilesplat.cpu.elementary import nearest_integer
+from tilesplat.cpu.lanes import WIDTH
 from tilesplat.cpu.layout import BIN, CELL, CELLS_ACROSS, LOG_OPACITY, SHAPE, X, Y
 from tilesplat.cpu.primitives import Pointer, from_bits, local
 from tilesplat.maths.footprint import half_extent, span
@@ -14,7 +15,12 @@ from tilesplat.maths.scalar import HALF, ONE, ZERO, f32, i32
 
 BATCH = 32
 STAGED = LOG_OPACITY + 1  # The fields of a record that decide its cells, each a plane of `BATCH`.
+STAGED_FLOATS = STAGED * BATCH
 
+# The centres of each lane's pixel: x in each column of cells, and y in each row.
+_CORNERS = CELL * np.arange(CELLS_ACROSS)[:, None] + 0.5
+LANE_X = (_CORNERS + np.arange(WIDTH) % CELL).astype(np.float32)
+LANE_Y = (_CORNERS + np.arange(WIDTH) // CELL).astype(np.float32)
 _MARGIN = f32(0.01)  # pixels, for rounding
 _HALF_BIN = f32(BIN / 2)
 _HALVES = 2 * BATCH  # The upper and lower 32 cells are found apart, in 32-bit lanes.

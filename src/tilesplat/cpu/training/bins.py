@@ -12,22 +12,17 @@ import numpy as np
 from tilesplat.core.arrays import Array
 from tilesplat.core.training import DEPTH, REACH, RECORD, SHAPE
 from tilesplat.cpu.canvas import Blending, Window
-from tilesplat.cpu.cells import BATCH, STAGED, find_cells
+from tilesplat.cpu.cells import BATCH, LANE_X, LANE_Y, STAGED, find_cells
 from tilesplat.cpu.compiler import inline, kernel
 from tilesplat.cpu.elementary import exp2
 from tilesplat.cpu.lanes import WIDTH, Lanes, load, where
-from tilesplat.cpu.layout import BIN, BOTTOM, CELL, CELLS_ACROSS, LEFT, NOWHERE, RIGHT, TOP
+from tilesplat.cpu.layout import BIN, BOTTOM, CELLS_ACROSS, LEFT, NOWHERE, RIGHT, TOP
 from tilesplat.cpu.primitives import Pointer, at, lowest_bit, ranges_holding
 from tilesplat.maths.footprint import half_extent
 from tilesplat.maths.scalar import ZERO, f32
 from tilesplat.maths.training_view import LOG_ALPHA_CUTOFF
 from tilesplat.maths.vectors import vec3_at
 
-STAGED_FLOATS = STAGED * BATCH
-# The centres of each lane's pixel: x in each column of cells, and y in each row.
-_CORNERS = CELL * np.arange(CELLS_ACROSS)[:, None] + 0.5
-_LANE_X = (_CORNERS + np.arange(WIDTH) % CELL).astype(np.float32)
-_LANE_Y = (_CORNERS + np.arange(WIDTH) // CELL).astype(np.float32)
 # A record holds reach², so its cut-off is at zero.
 _CELLS = Blending(0, ZERO, ZERO, ZERO, ZERO, np.empty((0, 0), np.float32))
 
@@ -112,8 +107,8 @@ def stage(
 @inline
 def alphas_on(staged: Pointer, cell: int) -> tuple[Lanes, Lanes, Lanes]:
     """A staged splat's alphas before they are clamped, and u and v; see maths/footprint.py."""
-    dx = load(at(_LANE_X, WIDTH * (cell % CELLS_ACROSS))) - staged[0]
-    dy = load(at(_LANE_Y, WIDTH * (cell // CELLS_ACROSS))) - staged[BATCH]
+    dx = load(at(LANE_X, WIDTH * (cell % CELLS_ACROSS))) - staged[0]
+    dy = load(at(LANE_Y, WIDTH * (cell // CELLS_ACROSS))) - staged[BATCH]
     a, b, c = staged[SHAPE * BATCH], staged[(SHAPE + 1) * BATCH], staged[(SHAPE + 2) * BATCH]
     u, v = a * dx + b * dy, c * dy
     excess = staged[REACH * BATCH] - u * u - v * v

@@ -5,11 +5,11 @@ import numpy as np
 from tilesplat.core.arrays import Array
 from tilesplat.core.training import MOST_CHANNELS, Paint, Pixels
 from tilesplat.cpu.canvas import PLANE, Window, place_of
-from tilesplat.cpu.cells import BATCH, cells_in
+from tilesplat.cpu.cells import BATCH, STAGED_FLOATS, cells_in
 from tilesplat.cpu.compiler import inline, kernel
 from tilesplat.cpu.lanes import WIDTH, any_lane, load, negative, store, where
 from tilesplat.cpu.primitives import Pointer, at, from_bits, local, lowest_bit, take_next
-from tilesplat.cpu.training.bins import STAGED_FLOATS, Order, alphas_on, offset_in, open_bin, stage
+from tilesplat.cpu.training.bins import Order, alphas_on, offset_in, open_bin, stage
 from tilesplat.cpu.training.primitives import floats_at
 from tilesplat.maths.footprint import LEAST_LIGHT
 from tilesplat.maths.scalar import ONE, ZERO, f32, i32

@@ -9,12 +9,12 @@ import numpy as np
 from tilesplat.core.arrays import Array
 from tilesplat.core.training import ABSOLUTE, MOST_CHANNELS, RECORD, SHAPE, Paint, Pixels
 from tilesplat.cpu.canvas import PLANE, Window, place_of
-from tilesplat.cpu.cells import BATCH
+from tilesplat.cpu.cells import BATCH, STAGED_FLOATS
 from tilesplat.cpu.compiler import inline, kernel
 from tilesplat.cpu.lanes import WIDTH, load, store, where
 from tilesplat.cpu.layout import CELLS_ACROSS
 from tilesplat.cpu.primitives import Pointer, at, bits_of, local, lowest_bit, recast, take_next
-from tilesplat.cpu.training.bins import STAGED_FLOATS, Order, alphas_on, offset_in, open_bin, stage
+from tilesplat.cpu.training.bins import Order, alphas_on, offset_in, open_bin, stage
 from tilesplat.cpu.training.primitives import atomic_add, floats_at, lane_sum
 from tilesplat.maths.footprint_gradients import LN2, record_gradient
 from tilesplat.maths.scalar import ONE, TWO, ZERO, f32
