@@ -98,7 +98,7 @@ class FolderRun:
     def _on(self, address: str, devices: Devices) -> Iterator[Sizes]:
         with hire(self._job, self._journal, address, devices) as crew:
             self._journal.begin(self._kept)
-            depth_range = crew.depth_range(self.tasks) if self._job.depth_view else None
+            depth_range = crew.depth_range(self.tasks) if self._job.export.depth_view else None
             yield from self._journal.note(crew.write(self.remaining, depth_range))
 
     def _files(self) -> Iterator[str]:

@@ -44,8 +44,7 @@ class Job:
         return {name: fingerprint(part) for name, part in parts.items()}
 
     def files_of(self, stem: str) -> list[str]:
-        further = (f"{stem}.{view}{self.suffix}" for view in self.export.views[1:])
-        return [stem + self.suffix, *further]
+        return self.export.files_of(stem, self.suffix)
 
     def open(self, devices: Devices) -> RendererPool:
         pool = RendererPool(self.scenes, devices, **self.renderer_arguments)
@@ -57,16 +56,12 @@ class Job:
         """Refuse bad arguments, by drawing no camera with them."""
         list(self._frames(pool, (), self.export.outputs))
 
-    @property
-    def depth_view(self) -> str | None:
-        return next((view for view in self.export.views if view.endswith("depth")), None)
-
     def depth_range(self, pool: RendererPool, tasks: Iterable[Task]) -> DepthRange:
         """The range of false colour that `Export` would take from these frames, in this order.
 
         Whoever writes only some of a job's frames must be told it.
         """
-        if view := self.depth_view:
+        if view := self.export.depth_view:
             for frame in self._frames(pool, tasks, self.export.outputs):
                 if (depth := getattr(frame, view)).any():
                     return range_of_depth(depth)

@@ -71,6 +71,15 @@ class Export:
         """What the frames must be rendered with."""
         return tuple(OUTPUT_OF_VIEW[view] for view in self.views)
 
+    @property
+    def depth_view(self) -> str | None:
+        """The view that sets the range of false colour."""
+        return next((view for view in self.views if view.endswith("depth")), None)
+
+    def files_of(self, stem: str, suffix: str) -> list[str]:
+        """The names of one frame's files, a view each."""
+        return [stem + suffix, *(f"{stem}.{view}{suffix}" for view in self.views[1:])]
+
     def check(self, suffix: str) -> None:
         """Refuse, before any work is done, a kind of image file that cannot hold the views."""
         for view in self.views:
@@ -92,8 +101,8 @@ class Export:
 
     def _save(self, job: tuple[Frame, Path]) -> Path:
         frame, path = job
-        for number, view in enumerate(self.views):
-            target = path.with_suffix(f".{view}{path.suffix}") if number else path
+        for view, name in zip(self.views, self.files_of(path.stem, path.suffix), strict=True):
+            target = path.with_name(name)
             if self._is_picture(view, path.suffix.lower()):
                 save_image(target, self._picture(frame, view))
             else:
@@ -109,7 +118,7 @@ class Export:
 
     def _steady(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The first frame with any depth sets the range for all, so that colours do not flicker."""
-        depth = next((view for view in self.views if view.endswith("depth")), None)
+        depth = self.depth_view
         for frame in frames:
             if depth and "depth_range" not in self.picture_arguments:
                 values = getattr(frame, depth)
