@@ -9,12 +9,10 @@ from collections.abc import Callable
 
 from tilesplat.maths import distortions
 from tilesplat.maths.distortions import Distorted
-from tilesplat.maths.lens_limits import JACOBIAN_MARGIN, lens_values
+from tilesplat.maths.lens_limits import JACOBIAN_MARGIN
 from tilesplat.maths.scalar import ONE, ZERO, Floats, Vec3, f32, scalar
 from tilesplat.maths.vectors import dot, mix, scaled
 from tilesplat.maths.view import CENTRE, FOCAL, LENS, LIMITS
-
-__all__ = ["JACOBIAN_MARGIN", "LENSES", "Projection", "lens_values"]
 
 # Whether the lens sees the point; x and y; the gradients of x and of y.
 Projection = tuple[bool, float, float, Vec3, Vec3]

@@ -7,7 +7,7 @@ from struct import Struct
 from tilesplat.core.arrays import Array
 from tilesplat.core.backend import Shot
 from tilesplat.core.options import Settings
-from tilesplat.maths.lenses import lens_values
+from tilesplat.maths.lens_limits import lens_values
 from tilesplat.maths.scalar import Vec3
 from tilesplat.maths.vectors import combine, cross, dot
 
