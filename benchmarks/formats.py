@@ -9,14 +9,13 @@ import argparse
 import importlib.util
 import json
 import os
-import struct
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
+from other_writers import write_ascii, write_ksplat, write_usd
 
 import tilesplat
 
@@ -72,44 +71,6 @@ def peer(options, *arguments):
     except subprocess.CalledProcessError:
         return "failed"
     return f"{time.perf_counter() - start:.2f} s ({sum(os.times()[2:4]) - before:.2f} CPU s)"
-
-
-def write_ksplat(scene, path):
-    """Uncompressed, at the format's highest SH degree."""
-    count, scene = len(scene), tilesplat.edit.lower_degree(scene, 2)
-    header = struct.pack("<BB2x4I", 0, 1, 1, 1, count, count).ljust(4096, b"\0")
-    section = struct.pack("<2I32xH", count, count, scene.sh_degree).ljust(1024, b"\0")
-    parts = scene.means, scene.scales, scene.quats, scene.opacities[:, None]
-    rows = np.hstack([*parts, scene.sh[:, 1:].reshape(count, -1)])  # Colours need not be right.
-    path.write_bytes(header + section + rows.tobytes())
-
-
-def write_ascii(scene, path):
-    """A hundredth of the splats, a hundred times."""
-    tilesplat.save(tilesplat.edit.select(scene, slice(0, None, 100)), path)
-    header, _, body = path.read_bytes().partition(b"end_header\n")
-    rows = np.frombuffer(body, "<f4").reshape(-1, header.count(b"property"))
-    header = header.replace(b"vertex %d" % len(rows), b"vertex %d00" % len(rows))
-    text = "".join(" ".join(f"{value:.7g}" for value in row) + "\n" for row in rows.tolist())
-    header = header.replace(b"binary_little_endian", b"ascii")
-    path.write_bytes(header + b"end_header\n" + text.encode() * 100)
-
-
-def write_usd(scene, path):
-    from pxr import Usd, Vt
-
-    stage = Usd.Stage.CreateNew(str(path))
-    prim = stage.DefinePrim("/Splats", "ParticleField3DGaussianSplat")
-    for name, values in {
-        "positions": Vt.Vec3fArray.FromNumpy(scene.means),
-        "orientations": Vt.QuatfArray.FromNumpy(np.roll(scene.quats, -1, axis=1)),
-        "scales": Vt.Vec3fArray.FromNumpy(scene.scales),
-        "opacities": Vt.FloatArray.FromNumpy(scene.opacities),
-        "radiance:sphericalHarmonicsDegree": scene.sh_degree,
-        "radiance:sphericalHarmonicsCoefficients": Vt.Vec3fArray.FromNumpy(scene.sh.reshape(-1, 3)),
-    }.items():
-        prim.GetAttribute(name).Set(values)
-    stage.Save()
 
 
 ONLY_READ = {"a.ksplat": write_ksplat, "ascii.ply": write_ascii, "a.usdc": write_usd}

@@ -11,7 +11,7 @@ import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import InputError
-from tilesplat.tools.sequences import in_parallel
+from tilesplat.core.threads import in_parallel
 
 _BLOCK_BYTES = 1 << 24
 

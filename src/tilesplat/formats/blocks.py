@@ -1,43 +1,34 @@
 """Work on many splats in blocks that fit a core's cache, on a few threads."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
 from tilesplat.core.arrays import Array
+from tilesplat.core.threads import CORES, in_parallel
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 BLOCK = 16384  # splats
 _SMALL_PRODUCT = 1 << 18  # multiplications
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-THREADS = min(_CORES or 1, 8)  # More would only queue for the interpreter and for memory.
+THREADS = min(CORES, 8)  # More would only queue for the interpreter and for memory.
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def in_threads(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """Results in order, with only a few held at a time. NaN and overflow raise no warning."""
+def in_threads(work: Callable[[T], U], items: Iterable[T], threads: int = THREADS) -> Iterator[U]:
+    """`in_parallel`, where NaN and overflow raise no warning."""
 
     def quietly(item: T) -> U:
         with np.errstate(all="ignore"):
             return work(item)
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        pending: deque[Future[U]] = deque()
-        for item in items:
-            pending.append(pool.submit(quietly, item))
-            if len(pending) > 2 * THREADS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return in_parallel(quietly, items, threads)
 
 
 def for_blocks(work: Callable[[slice], object], count: int, size: int = BLOCK) -> None:

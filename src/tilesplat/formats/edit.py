@@ -13,13 +13,14 @@ from tilesplat.core.axes import DEFAULT_UP, as_up
 from tilesplat.core.camera import Camera
 from tilesplat.core.errors import InputError
 from tilesplat.core.options import check_choice
-from tilesplat.core.scene import MAX_SH_DEGREE, ColorSpace, Extras, Scene
+from tilesplat.core.scene import MAX_SH_DEGREE, ColorSpace, Extras, Metadata, Scene
 from tilesplat.formats import rotations
 from tilesplat.formats.blocks import for_blocks, times_in_threads
 from tilesplat.formats.codes import dc_of, rgb_of
 
 _FAR = 1000  # Past this many radii from the origin, positions become float64.
 _NORMALS = ("nx", "ny", "nz")
+_ARRAYS = ("means", "quats", "scales", "opacities", "sh", "features")
 
 
 def move(scene: Scene, offset: ArrayLike) -> Scene:
@@ -77,6 +78,8 @@ def transform(scene: Scene, matrix: ArrayLike) -> Scene:
 
 def ends_far(scene: Scene, matrix: Array) -> bool:
     """Whether float32 is too coarse for the scene's positions after this transform."""
+    if not matrix[:3, 3].any():
+        return False
     factor = np.linalg.svd(matrix[:3, :3], compute_uv=False).mean()
     return not np.abs(matrix[:3, 3]).max() < _FAR * factor * scene.bulk.radius
 
@@ -101,8 +104,7 @@ def select(scene: Scene, which: ArrayLike | slice) -> Scene:
     def picked(columns: Mapping[str, Array]) -> dict[str, Array]:
         return {name: column[index] for name, column in columns.items()}
 
-    names = ("means", "quats", "scales", "opacities", "sh", "features")
-    arrays = {name: getattr(scene, name) for name in names if getattr(scene, name) is not None}
+    arrays = {name: getattr(scene, name) for name in _ARRAYS if getattr(scene, name) is not None}
     properties, originals = picked(scene.extras.properties), picked(scene.extras.originals)
     extras = replace(scene.extras, properties=properties, originals=originals)
     return scene.replace(**picked(arrays), extras=extras)
@@ -157,8 +159,7 @@ def convert_colors(scene: Scene, space: ColorSpace) -> Scene:
 def merge(scenes: Iterable[Scene]) -> Scene:
     """One scene, with the first one's metadata. Harmonics and properties that some lack are zero.
 
-    Positions are taken as they are: `upright` brings scenes to one up axis. Scenes that the
-    caller does not hold, such as a generator's, are freed as they are copied.
+    Positions are taken as they are: `upright` brings scenes to one up axis.
     """
     scenes = list(scenes)
     if len(scenes) == 1:
@@ -166,15 +167,16 @@ def merge(scenes: Iterable[Scene]) -> Scene:
     if not scenes:
         raise InputError("there are no scenes to merge")
     counts = [len(scene) for scene in scenes]
-    comments = dict.fromkeys(line for scene in scenes for line in scene.metadata.comments)
-    metadata = replace(scenes[0].metadata, comments=tuple(comments))
+    metadata = merged_metadata([scene.metadata for scene in scenes])
     scenes = [convert_colors(scene, metadata.color_space) for scene in scenes]
-    extras = _merged_extras(scenes, counts)
-    names = ("means", "quats", "scales", "opacities", "sh", "features")
-    parts = {name: [getattr(scene, name) for scene in scenes] for name in names}
-    del scenes
-    arrays = {name: _joined(parts[name], counts) for name in names}
-    return Scene(**arrays, metadata=metadata, extras=extras)
+    arrays = {name: _joined([getattr(each, name) for each in scenes], counts) for name in _ARRAYS}
+    return Scene(**arrays, metadata=metadata, extras=_merged_extras(scenes, counts))
+
+
+def merged_metadata(several: Sequence[Metadata]) -> Metadata:
+    """The first, with the comments of all."""
+    comments = dict.fromkeys(line for each in several for line in each.comments)
+    return replace(several[0], comments=tuple(comments))
 
 
 def _merged_extras(scenes: Sequence[Scene], counts: list[int]) -> Extras:
@@ -193,15 +195,14 @@ def _merged_extras(scenes: Sequence[Scene], counts: list[int]) -> Extras:
 
 
 def _joined(parts: list[Array | None], counts: list[int]) -> Any:
-    """The parts end to end, padded with zeros; None if there are none. It empties `parts`."""
+    """The parts end to end, padded with zeros; None if there are none."""
     given = [part for part in parts if part is not None]
     if not given:
         return None
     shape = np.max([part.shape for part in given], axis=0)[1:]
     joined = np.zeros((sum(counts), *shape), np.result_type(*{part.dtype for part in given}))
-    del given
-    for end in np.cumsum(counts)[::-1]:
-        if (part := parts.pop()) is not None:
+    for part, end in zip(parts, np.cumsum(counts), strict=True):
+        if part is not None:
             joined[(slice(end - len(part), end), *map(slice, part.shape[1:]))] = part
     return joined
 

@@ -1,6 +1,7 @@
 """Reading GaussianSplats3D's .ksplat: sections of records at one of three compression levels."""
 
 import struct
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from tilesplat.core.arrays import Array
 from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Scene
 from tilesplat.formats.blocks import for_blocks
-from tilesplat.formats.checks import blank_scene, need_bytes
-from tilesplat.formats.edit import merge
+from tilesplat.formats.checks import need_bytes
+from tilesplat.formats.parts import Part, assemble
 from tilesplat.formats.splat import decode_rgba
 
 _HEADER, _SECTION_HEADER = 4096, 1024
@@ -47,14 +48,13 @@ def read(path: Path) -> Scene:
         section = _Section(*struct.unpack_from("<4IfH2xI4x2IH", data.data, offset))
         part, length = _read_section(data[start:], section, level, (low or -1.5, high or 1.5))
         parts.append(part)
-        del part
         start += length
-    return merge(parts.pop(0) for _ in range(sections)) if sections else blank_scene(0, 0)
+    return assemble(parts)
 
 
 def _read_section(
     data: Array, section: _Section, level: int, sh_range: tuple[float, float]
-) -> tuple[Scene, int]:
+) -> tuple[Part, int]:
     if section.degree > 2 or section.splats > section.capacity:
         raise FormatError("a section has an SH degree above 2, or more splats than room")
     mean, shape, sh = _TYPES[level]
@@ -65,11 +65,10 @@ def _read_section(
     length = start + section.capacity * record.itemsize
     need_bytes(length, len(data), f"a section of {section.capacity:,} splats")
     rows = data[start:length].view(record)[: section.splats]
-    scene = blank_scene(section.splats, section.degree)
     centres, ends = _buckets(data[:start], section) if level else (None, np.empty(0))
     half_range = section.half_range or 32767
 
-    def decode(block: slice) -> None:
+    def decode(scene: Scene, block: slice) -> None:
         part = rows[block]
         scene.means[block], scene.scales[block] = part["mean"], part["scale"]
         if centres is not None:
@@ -83,17 +82,19 @@ def _read_section(
             low + higher * np.float32((high - low) / 255) if level == 2 else higher
         )
 
-    for_blocks(decode, section.splats)
-    return scene, length
+    def fill(scene: Scene) -> None:
+        for_blocks(partial(decode, scene), len(scene))
+
+    return Part(section.splats, section.degree, fill), length
 
 
 def _buckets(data: Array, section: _Section) -> tuple[Array, Array]:
     """Each bucket's centre, and where its splats end."""
-    partial = data[: 4 * section.partial_buckets].view("<u4")
-    centres = data[partial.nbytes :].view("<f4").reshape(-1, 3)
-    if section.full_buckets + len(partial) > len(centres):
+    unfilled = data[: 4 * section.partial_buckets].view("<u4")
+    centres = data[unfilled.nbytes :].view("<f4").reshape(-1, 3)
+    if section.full_buckets + len(unfilled) > len(centres):
         raise FormatError("a section uses more buckets than it has")
-    sizes = np.concatenate([np.full(section.full_buckets, section.bucket_capacity), partial])
+    sizes = np.concatenate([np.full(section.full_buckets, section.bucket_capacity), unfilled])
     ends = np.cumsum(sizes).clip(0, section.splats)
     if ends.max(initial=0) < section.splats:
         raise FormatError("a section's buckets hold fewer splats than it has")

@@ -1,7 +1,9 @@
 """Reading OpenUSD's Gaussian particle fields, through usd-core."""
 
+import math
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,9 @@ from tilesplat.core.axes import as_up
 from tilesplat.core.camera import Camera
 from tilesplat.core.errors import FormatError, import_extra
 from tilesplat.core.scene import Metadata, Scene
-from tilesplat.formats import edit, in_place
+from tilesplat.formats.blocks import for_blocks
 from tilesplat.formats.checks import check_size
+from tilesplat.formats.parts import Part, assemble
 
 _PRIM_TYPE = "ParticleField3DGaussianSplat"
 _SUFFIXES = {b"PK": (".usdz",), b"PX": (".usdc", ".usd"), b"#u": (".usda", ".usd")}
@@ -44,12 +47,7 @@ def _read_stage(path: Path) -> Scene:
         fields = [field for field in fields if field.ComputeVisibility(time) != "invisible"]
         if not fields:
             raise FormatError(f"this USD stage has no visible {_PRIM_TYPE} prim")
-        scene = edit.merge(
-            in_place.transform(
-                _field(f.GetPrim(), time), np.array(f.ComputeLocalToWorldTransform(time)).T
-            )
-            for f in fields
-        )
+        scene = assemble([_field(field, time) for field in fields])
     except tf.ErrorException as error:
         cause = " ".join(str(error).rpartition(" : ")[2].split())[:200]
         raise FormatError(f"this USD file is truncated or corrupt ({cause})") from error
@@ -65,29 +63,36 @@ def _read_stage(path: Path) -> Scene:
     return scene.replace(metadata=metadata)
 
 
-def _field(prim: Any, time: Any) -> Scene:
+def _field(field: Any, time: Any) -> Part:
+    prim = field.GetPrim()
+
     def stored(name: str) -> Array:
-        """The float attribute, or else its half twin."""
+        """The float attribute, or else its half twin. Those of a binary file stay mapped."""
         for attribute in (prim.GetAttribute(name), prim.GetAttribute(name + "h")):
             if attribute and (values := attribute.Get(time)):
-                return np.array(values, np.float32)
+                return np.asarray(values)
         return np.empty((0, 3), np.float32)
 
-    def values(name: str, count: int, default: Any) -> Array:
+    def copy(name: str, target: Array, default: Any, order: Any = np.asarray) -> None:
         """By the schema, a long array is cut and a short one is ignored."""
-        array = stored(name)
-        if len(array) < count or not count:
-            return np.full((count, *np.shape(default)), default, np.float32)
-        return array[:count]
+        values, rows = stored(name), math.prod(target.shape[: max(target.ndim - 1, 1)])
+        if len(values) < rows or not rows:
+            target[:] = default
+            return
+        values = values[:rows].reshape(target.shape)
+        for_blocks(lambda some: np.copyto(target[some], order(values[some])), count)
 
-    means = stored("positions")
-    count, degree = len(means), prim.GetAttribute("radiance:sphericalHarmonicsDegree").Get()
+    def fill(scene: Scene) -> None:
+        copy("opacities", scene.opacities, 1)  # First, since a file may hold it compressed.
+        copy("positions", scene.means, 0)
+        copy("orientations", scene.quats, (1, 0, 0, 0), partial(np.roll, shift=1, axis=1))
+        copy("scales", scene.scales, 1)
+        copy("radiance:sphericalHarmonicsCoefficients", scene.sh, 0)
+
+    count = len(stored("positions"))
+    degree = prim.GetAttribute("radiance:sphericalHarmonicsDegree").Get()
     check_size(count, degree)
-    terms = (degree + 1) ** 2
-    quats = np.roll(values("orientations", count, (0, 0, 0, 1)), 1, axis=1)
-    scales, opacities = values("scales", count, (1, 1, 1)), values("opacities", count, 1)
-    sh = values("radiance:sphericalHarmonicsCoefficients", count * terms, (0, 0, 0))
-    return Scene(means, quats, scales, opacities, sh.reshape(count, terms, 3))
+    return Part(count, degree, fill, np.array(field.ComputeLocalToWorldTransform(time)).T)
 
 
 def _camera(camera: Any) -> Camera:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, Color
 from tilesplat.core.options import Options
+from tilesplat.core.threads import in_parallel
 from tilesplat.formats.images import read_image
 from tilesplat.renderer import Renderer
 from tilesplat.tools.metrics import psnr, ssim
-from tilesplat.tools.sequences import in_parallel
 
 Photo = tuple[Camera, Path]
 

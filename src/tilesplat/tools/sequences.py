@@ -1,43 +1,20 @@
 """Writing many frames, on all cores, while the next are drawn."""
 
-import os
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import check_choice
+from tilesplat.core.threads import in_parallel
 from tilesplat.formats.images import DEPTH_SCALE, HOLDS, check_image_file, save_image
 from tilesplat.tools.pictures import OUTPUT_OF_PICTURE, picture, range_of_depth
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 OUTPUT_OF_VIEW = OUTPUT_OF_PICTURE | {"rgba": "rgb", "visible": "visible"}
-_MOST_WORKERS = 32
-
-
-def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on threads, in order, holding an item for each core and two more."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(cores or 1, _MOST_WORKERS)
-    pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            while len(pending) >= workers + 2 or (pending and pending[0].done()):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def file_stems(names: Sequence[str]) -> list[str]:

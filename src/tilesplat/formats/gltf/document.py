@@ -1,4 +1,4 @@
-"""The parts of core glTF that splats need: buffers, accessors and the tree of nodes."""
+"""The parts of core glTF that splats need: buffers and the tree of nodes."""
 
 import base64
 import struct
@@ -28,12 +28,6 @@ def sh_attribute(index: int) -> str:
     return f"SH_DEGREE_{degree}_COEF_{index - degree**2}"
 
 
-def checked_indices(indices: Array, count: int) -> Array:
-    if indices.dtype.kind != "u" or (indices.size and indices.max() >= count):
-        raise FormatError(f"its indices must be unsigned, and below {count:,}")
-    return indices[:, 0]
-
-
 class Document:
     def __init__(self, path: Path) -> None:
         self._folder, self._size = Folder(path), path.stat().st_size
@@ -58,27 +52,10 @@ class Document:
         need_bytes(whole(length, "byteLength"), len(data), "a buffer view")
         return data[: int(length)]
 
-    def accessor(self, index: Any) -> Array:
-        """[count, width], as float32 if it is normalised."""
-        accessor = self.entry("accessors", index)
-        shape = whole(accessor["count"], "an accessor's count"), WIDTHS[accessor["type"]]
-        dtype = np.dtype(COMPONENTS[accessor["componentType"]])
-        if "bufferView" in accessor:
-            values = self._items(accessor, shape, dtype)
-        else:
-            held = self._size + sum(map(len, self._buffers.values()))
-            need_bytes(shape[0], held, f"an accessor of {shape[0]:,} items")
-            values = np.zeros(shape, dtype)
-        if sparse := accessor.get("sparse"):
-            count, places = whole(sparse["count"], "a sparse count"), sparse["indices"]
-            where = self._items(places, (count, 1), np.dtype(COMPONENTS[places["componentType"]]))
-            values = values.copy()
-            values[checked_indices(where, len(values))] = self._items(
-                sparse["values"], (count, shape[1]), dtype
-            )
-        if accessor.get("normalized") and dtype.kind != "f":
-            return np.maximum(values.astype(np.float32) / np.iinfo(dtype).max, -1)
-        return values
+    @property
+    def bytes_seen(self) -> int:
+        """The size of the file and of the buffers opened so far."""
+        return self._size + sum(map(len, self._buffers.values()))
 
     def nodes(self) -> Iterator[tuple[Json, Array]]:
         """The nodes of the default scene, each with its matrix to the world."""
@@ -123,15 +100,6 @@ class Document:
                 path = self._folder.path(unquote(buffer["uri"]))
                 self._buffers[index] = _mapped(path)
         return self._buffers[index]
-
-    def _items(self, source: Json, shape: tuple[int, int], dtype: np.dtype) -> Array:
-        data = self.view(source["bufferView"])[whole(source.get("byteOffset", 0), "byteOffset") :]
-        size = shape[1] * dtype.itemsize
-        stride = self.entry("bufferViews", source["bufferView"]).get("byteStride") or size
-        if whole(stride, "byteStride") < size:
-            raise FormatError(f"a byteStride of {stride} is less than its items' {size} bytes")
-        need_bytes((shape[0] - 1) * stride + size, len(data), f"an accessor of {shape[0]:,} items")
-        return np.ndarray(shape, dtype, data, strides=(int(stride), dtype.itemsize))
 
 
 def _mapped(path: Path) -> Array:

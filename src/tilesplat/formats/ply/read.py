@@ -61,10 +61,10 @@ def _read_splats(table: Table) -> Scene:
                 column[block] = values
         shape = {name: kept[name][block] for name in columns.SHAPE if name in kept}
         scene.scales[block], scene.opacities[block] = columns.decode_shape(shape)
+        if columns.DC[0] not in direct:
+            scene.sh[block, 0] = _plain_colors([rows[name] for name in columns.RGB])
 
     for_blocks(decode, count, _BLOCK_BYTES // dtype.itemsize)
-    if columns.DC[0] not in direct:
-        scene.sh = _plain_colors([kept[name] for name in columns.RGB])
     originals = {
         name: kept.pop(name) for name in names if name in {*columns.SHAPE, *targets} - exact
     }
@@ -103,4 +103,4 @@ def _copier(dtype: np.dtype, names: Sequence[str]) -> Callable[[Array, Array], N
 def _plain_colors(channels: list[Array]) -> Array:
     rgb = np.stack(channels, axis=1)
     white = np.iinfo(rgb.dtype).max if rgb.dtype.kind == "u" else 1
-    return dc_of(rgb.astype(np.float32) / white)[:, None]
+    return dc_of(rgb.astype(np.float32) / white)

@@ -1,32 +1,25 @@
 """The three forms of SOG: a ZIP bundle, loose files, and a streamed tree of loose scenes."""
 
-import itertools
 import posixpath
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Scene
-from tilesplat.formats import edit
-from tilesplat.formats.checks import blank_scene, check_size, parse_json, read_json, whole
-from tilesplat.formats.folders import Archive, Folder, open_archive
-from tilesplat.formats.sog.read import metadata_of, read_scene
+from tilesplat.formats.checks import check_size, parse_json, read_json, whole
+from tilesplat.formats.folders import Archive, Files, Folder, open_archive
+from tilesplat.formats.parts import Part, assemble
+from tilesplat.formats.sog.read import check_images, count_of, fill_scene, metadata_of
 
 _MAX_META_BYTES = 1 << 26
 
 
 def read(path: Path) -> Scene:
     """A bundle, or a meta.json."""
-    with path.open("rb") as file:
-        if file.read(2) != b"PK":
-            return read_scene(read_json(path), Folder(path))
-    with open_archive(path) as archive:
-        metas = [name for name in archive.namelist() if posixpath.basename(name) == "meta.json"]
-        files = Archive(archive, min(metas, key=len, default=""))
-        return read_scene(parse_json(files.read("meta.json", _MAX_META_BYTES)), files)
+    return assemble([_part(path)])
 
 
 def read_streamed(path: Path) -> Scene:
@@ -36,10 +29,10 @@ def read_streamed(path: Path) -> Scene:
         raise FormatError(f"streamed SOG version {version!r:.20} is unknown; 1 is supported")
     runs = _finest_runs(meta["tree"], meta["filenames"])
     check_size(sum(len(run) for each in runs.values() for run in each), 0)
-    parts = (_take(read(folder.path(name)), each, name) for name, each in runs.items())
-    environment = [meta["environment"]] if meta.get("environment") else []
-    skies = (read(folder.path(name)) for name in environment)
-    scene = edit.merge(itertools.chain(parts, skies)) if runs or environment else blank_scene(0, 0)
+    parts = [_part(folder.path(name), each) for name, each in runs.items()]
+    if meta.get("environment"):
+        parts.append(_part(folder.path(meta["environment"])))
+    scene = assemble(parts)
     if "model" in meta or "comments" in meta:
         scene.metadata = metadata_of(meta)
     return scene
@@ -57,10 +50,40 @@ def _finest_runs(tree: dict[str, Any], names: list[str]) -> dict[str, list[range
     return runs
 
 
-def _take(scene: Scene, runs: list[range], name: str) -> Scene:
-    if max(max(run.stop for run in runs), sum(map(len, runs))) > len(scene):
-        raise FormatError(f"it takes more splats from {name!r} than the {len(scene):,} there")
-    wanted = np.zeros(len(scene), bool)
-    for run in runs:
-        wanted[run.start : run.stop] = True
-    return scene if wanted.all() else edit.select(scene, wanted)
+def _part(path: Path, runs: list[range] | None = None) -> Part:
+    """Some runs of a scene's splats, or all."""
+    with _opened(path) as (meta, files):
+        count, degree = count_of(meta), check_images(meta, files)
+    if runs and max(max(run.stop for run in runs), sum(map(len, runs))) > count:
+        raise FormatError(f"it takes more splats from {path} than the {count:,} there")
+    wanted = _united(runs or [range(count)])
+
+    def fill(scene: Scene) -> None:
+        with _opened(path) as (meta, files):
+            fill_scene(scene, meta, files, wanted)
+
+    return Part(sum(map(len, wanted)), degree, fill)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Files]]:
+    with path.open("rb") as file:
+        is_bundle = file.read(2) == b"PK"
+    if not is_bundle:
+        yield read_json(path), Folder(path)
+        return
+    with open_archive(path) as archive:
+        metas = [name for name in archive.namelist() if posixpath.basename(name) == "meta.json"]
+        files = Archive(archive, min(metas, key=len, default=""))
+        yield parse_json(files.read("meta.json", _MAX_META_BYTES)), files
+
+
+def _united(runs: list[range]) -> list[range]:
+    """In order, with those that touch or overlap made one."""
+    united: list[range] = []
+    for run in sorted(runs, key=lambda run: run.start):
+        if united and run.start <= united[-1].stop:
+            united[-1] = range(united[-1].start, max(united[-1].stop, run.stop))
+        else:
+            united.append(run)
+    return united

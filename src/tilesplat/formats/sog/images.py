@@ -1,6 +1,7 @@
 """A SOG scene's lossless WebP images, as arrays of bytes."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -33,22 +34,24 @@ def open_image(files: Files, name: str, least: int, most: int) -> Image.Image:
     return image
 
 
-def decode(image: Image.Image) -> Array:
-    """[pixels, 4] RGBA, row by row."""
-    words = np.empty(image.width * image.height, np.uint32)
-    decode_into(words, image)
+def decode(image: Image.Image, runs: Sequence[range] | None = None) -> Array:
+    """[pixels, 4] RGBA: some runs of them, or all."""
+    runs = [range(image.width * image.height)] if runs is None else runs
+    words = np.empty(sum(map(len, runs)), np.uint32)
+    decode_into(words, image, runs)
     return words.view(np.uint8).reshape(-1, 4)
 
 
-def decode_into(words: Array, image: Image.Image) -> None:
-    """The first pixels, as a word of RGBA each. A strip at a time, as Pillow copies them twice."""
-    width = image.width
+def decode_into(words: Array, image: Image.Image, runs: Sequence[range]) -> None:
+    """Some runs of pixels, as a word of RGBA each. In strips, since Pillow copies them twice."""
+    width, done = image.width, 0
     try:
         with image:
-            for rows in blocks(-(-len(words) // width), _STRIP // width):
-                strip = image.crop((0, rows.start, width, rows.stop)).convert("RGBA")
-                target = words[rows.start * width : rows.stop * width]
-                target[:] = np.frombuffer(strip.tobytes(), np.uint32, len(target))
+            for pixels in (run[strip] for run in runs for strip in blocks(len(run), _STRIP)):
+                top, skipped = divmod(pixels.start, width)
+                rows = image.crop((0, top, width, -(-pixels.stop // width))).convert("RGBA")
+                found = np.frombuffer(rows.tobytes(), np.uint32, len(pixels), 4 * skipped)
+                words[done : done + len(found)], done = found, done + len(found)
     except OSError as error:
         raise FormatError(f"{getattr(image, 'filename', '')!r} is a corrupt WebP image") from error
 

@@ -1,6 +1,7 @@
 """Reading one SOG scene, of version 1, 2 or 3."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,15 @@ from tilesplat.core.arrays import Array, as_array
 from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Extras, Metadata, Scene
 from tilesplat.formats import codes
-from tilesplat.formats.blocks import for_blocks, in_threads
-from tilesplat.formats.checks import blank_scene, check_size, whole
+from tilesplat.formats.blocks import THREADS, for_blocks, in_threads
+from tilesplat.formats.checks import check_size, whole
 from tilesplat.formats.codes import BYTES, lookup
 from tilesplat.formats.comments import with_comments
 from tilesplat.formats.folders import Files
 from tilesplat.formats.sog.images import decode, decode_into, open_image
 
 PALETTE_COLUMNS = 64
+_DECODING_BYTES = 28  # a pixel: the file, the decoder's canvases and Pillow's copies
 _BLIND_TYPES = {"u8": "u1", "u16": "<u2", "u24": "<u4", "u32": "<u4", "f16": "<f2", "f32": "<f4"}
 _COMPONENT_OF_BYTE = ((BYTES / 255 - 0.5) * codes.SQRT2).astype(np.float32)
 
@@ -31,21 +33,23 @@ class _Tables(NamedTuple):
     opacities: Array  # [256]
 
 
-def read_scene(meta: dict[str, Any], files: Files) -> Scene:
-    version, count = meta.get("version", 1), count_of(meta)
+def check_images(meta: dict[str, Any], files: Files) -> int:
+    """Refuse images of the wrong size, and return the SH degree."""
+    count = count_of(meta)
+    for name in _image_names(meta):
+        open_image(files, name, count, count)
+    if "shN" not in meta:
+        return 0
+    return codes.degree_of(_open_palette(meta["shN"], files).width / PALETTE_COLUMNS)
+
+
+def fill_scene(scene: Scene, meta: dict[str, Any], files: Files, runs: Sequence[range]) -> None:
+    """Decode these runs of a SOG's splats, one after another, into a blank scene."""
+    version, degree = meta.get("version", 1), scene.sh_degree
     tables = _tables(meta, version)
-    low, high = meta["means"]["files"]
-    names = [low, high, *(meta[key]["files"][0] for key in ("scales", "quats", "sh0"))]
-    images = [open_image(files, name, count, count) for name in names]
-    degree = 0
-    if "shN" in meta:
-        images.append(open_image(files, meta["shN"]["files"][1], count, count))
-        entries = min(whole(meta["shN"].get("count", 1 << 16), "shN.count"), 1 << 20)
-        images.append(open_image(files, meta["shN"]["files"][0], 0, 6 * entries))
-        degree = codes.degree_of(images[-1].width / PALETTE_COLUMNS)
-    scene = blank_scene(count, degree)
-    palette = _palette(meta["shN"], decode(images.pop()), degree) if degree else None
-    parked = _park(images, scene)
+    scene.metadata, scene.extras = metadata_of(meta), Extras(_blind(meta, files, runs))
+    palette = _palette(meta["shN"], files, degree) if degree else None
+    parked = _park(scene, meta, files, runs)
 
     def fill(block: slice) -> None:
         low, high, scales, quats, sh0, *labels = (
@@ -62,18 +66,32 @@ def read_scene(meta: dict[str, Any], files: Files) -> Scene:
         scene.opacities[block] = lookup(tables.opacities, sh0[:, 3])
         scene.quats[block] = (_exponential_map if version == 3 else _smallest_three)(quats)
 
-    for_blocks(fill, count)
-    return scene.replace(metadata=metadata_of(meta), extras=Extras(_blind(meta, files, count)))
+    for_blocks(fill, len(scene))
 
 
-def _park(images: list[Image.Image], scene: Scene) -> list[Array]:
-    """Empty `images` into columns of the blank scene, where each pixel waits in its splat's row.
+def _image_names(meta: dict[str, Any]) -> list[str]:
+    """Those with a pixel for each splat."""
+    low, high = meta["means"]["files"]
+    names = [low, high, *(meta[key]["files"][0] for key in ("scales", "quats", "sh0"))]
+    return [*names, meta["shN"]["files"][1]] if "shN" in meta else names
 
-    WebP decodes only whole images. This way they are gone before the harmonics take any memory.
+
+def _park(scene: Scene, meta: dict[str, Any], files: Files, runs: Sequence[range]) -> list[Array]:
+    """Decode the images into columns of the blank scene, where each pixel waits in its splat's row.
+
+    WebP decodes only whole images. As many are decoded at once as fit in the memory that the rest
+    of the scene does not take yet.
     """
-    columns = [*scene.quats.view(np.uint32).T, *scene.means.view(np.uint32).T][: len(images)]
-    jobs = ((column, images.pop(0)) for column in columns)
-    deque(in_threads(lambda job: decode_into(*job), jobs), maxlen=0)
+    names, count = _image_names(meta), count_of(meta)
+    room = [*scene.quats.T, scene.opacities, scene.means[:, 0]]
+    columns = [column.view(np.uint32) for column in room[: len(names)]]
+    untouched = 4 * (6 + 3 * scene.sh.shape[1])  # bytes a splat
+
+    def park(number: int) -> None:
+        decode_into(columns[number], open_image(files, names[number], count, count), runs)
+
+    threads = min(untouched // _DECODING_BYTES, THREADS)
+    deque(in_threads(park, range(len(names)), threads), maxlen=0)
     return columns
 
 
@@ -116,8 +134,14 @@ def _codebook(entry: dict[str, Any]) -> Array:
     return np.pad(np.nan_to_num(values, nan=-np.inf), (0, 256 - len(values)), "edge")
 
 
-def _palette(entry: dict[str, Any], pixels: Array, degree: int) -> Array:
+def _open_palette(entry: dict[str, Any], files: Files) -> Image.Image:
+    entries = min(whole(entry.get("count", 1 << 16), "shN.count"), 1 << 20)
+    return open_image(files, entry["files"][0], 0, 6 * entries)
+
+
+def _palette(entry: dict[str, Any], files: Files, degree: int) -> Array:
     """[entries + 1, K, 3], with room for the base colour. Labels past the end get the zero row."""
+    pixels = decode(_open_palette(entry, files))
     table = _codebook(entry) if "codebook" in entry else _ramps(entry, 256)[0]
     centroids = pixels.reshape(-1, (degree + 1) ** 2 - 1, 4)[: entry.get("count"), :, :3]
     palette = np.zeros((len(centroids) + 1, (degree + 1) ** 2, 3), np.float32)
@@ -139,15 +163,15 @@ def _exponential_map(pixels: Array) -> Array:
     return np.stack([np.cos(np.pi / 2 * length), x * factor, y * factor, z * factor], axis=1)
 
 
-def _blind(meta: dict[str, Any], files: Files, count: int) -> dict[str, Array]:
+def _blind(meta: dict[str, Any], files: Files, runs: Sequence[range]) -> dict[str, Array]:
     """Version 3's extra values for each splat, such as ids."""
-    properties = {}
+    properties, count = {}, count_of(meta)
     for entry in meta.get("blind") or ():
-        pixels = decode(open_image(files, entry["files"][0], count, count))[:count]
+        pixels = decode(open_image(files, entry["files"][0], count, count), runs)
         for field in entry["fields"]:
             kind = field["type"].replace("unorm", "u")
             dtype, width = np.dtype(_BLIND_TYPES[kind]), int(kind[1:]) // 8
-            padded = np.zeros((count, dtype.itemsize), np.uint8)
+            padded = np.zeros((len(pixels), dtype.itemsize), np.uint8)
             padded[:, :width], pixels = pixels[:, :width], pixels[:, width:]
             column = padded.view(dtype)[:, 0]
             if kind != field["type"]:

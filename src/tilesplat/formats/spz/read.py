@@ -3,7 +3,7 @@
 import struct
 from collections import deque
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Metadata, Scene
 from tilesplat.formats import codes, in_place
 from tilesplat.formats.blocks import in_threads
-from tilesplat.formats.checks import blank_scene, need_bytes
+from tilesplat.formats.checks import need_bytes
 from tilesplat.formats.codes import BYTES, lookup
+from tilesplat.formats.parts import Part, assemble
 from tilesplat.formats.spz import container
 
 COLOR_SCALE = 0.15
@@ -31,22 +32,44 @@ _IN_RUB |= {"L": (-1, 0, 0), "D": (0, -1, 0), "F": (0, 0, -1)}
 
 def read(path: Path) -> Scene:
     with path.open("rb") as file:
-        return decode(file)
+        return assemble([part_of(file)])
 
 
-def decode(file: BinaryIO) -> Scene:
-    reader = container.Reader(file)
-    header = reader.header
-    scene, parents = blank_scene(header.splats, header.degree), np.zeros(header.splats, bool)
-    deque(in_threads(lambda piece: _fill(scene, parents, piece, header), reader.pieces()), maxlen=0)
-    if parents.any():  # They overlap their children, so only a tree's leaves are kept.
-        scene = in_place.keep(scene, ~parents)
-    scene.metadata = Metadata(antialiased=bool(header.flags & container.ANTIALIASED))
-    frame = _frame(reader.extensions)
-    return _in_frame(scene, frame) if frame else scene
+def part_of(file: Any) -> Part:
+    """`file` must stay open until the part is filled."""
+    header = container.Reader(file).header
+    leaves = _Leaves(file) if header.flags & container.SPARK_TREE and header.version < 4 else None
+
+    def fill(scene: Scene) -> None:
+        reader = container.Reader(file)
+        pieces = reader.pieces() if leaves is None else map(leaves.among, reader.pieces())
+        deque(in_threads(lambda piece: _fill(scene, piece, header), pieces), maxlen=0)
+        scene.metadata = Metadata(antialiased=bool(header.flags & container.ANTIALIASED))
+        if frame := _frame(reader.extensions):
+            _put_in_frame(scene, frame)
+
+    return Part(header.splats if leaves is None else leaves.count, header.degree, fill)
 
 
-def _fill(scene: Scene, parents: Array, piece: container.Piece, header: container.Header) -> None:
+class _Leaves:
+    """Those of a Spark tree. Parents overlap their children, and are named only at the end."""
+
+    def __init__(self, file: Any) -> None:
+        self.count = 0
+        self._kept: dict[int, tuple[slice, Array]] = {}  # by a piece's start: its rows, and bits
+        for array, block, rows in container.Reader(file).pieces():
+            if array == container.CHILDREN:
+                is_leaf = ~rows.any(axis=1)
+                first, self.count = self.count, self.count + int(is_leaf.sum())
+                self._kept[block.start] = slice(first, self.count), np.packbits(is_leaf)
+
+    def among(self, piece: container.Piece) -> container.Piece:
+        block, bits = self._kept[piece.block.start]
+        is_leaf = np.unpackbits(bits, count=len(piece.rows)).view(bool)
+        return container.Piece(piece.array, block, piece.rows[is_leaf])
+
+
+def _fill(scene: Scene, piece: container.Piece, header: container.Header) -> None:
     array, block, rows = piece
     match array:
         case container.POSITIONS:
@@ -61,10 +84,8 @@ def _fill(scene: Scene, parents: Array, piece: container.Piece, header: containe
         case container.ROTATIONS:
             scene.quats[block] = _quats(rows)
         case container.HARMONICS:
-            higher = scene.sh[block].reshape(len(rows), -1)[:, 3:]
+            higher = scene.sh[block, 1:].reshape(rows.shape)
             np.multiply((rows ^ 128).view(np.int8), np.float32(1 / 128), out=higher)
-        case container.CHILDREN:
-            parents[block] = rows.any(axis=1)
 
 
 def _positions(stored: Array, header: container.Header) -> Array:
@@ -99,9 +120,10 @@ def _frame(records: bytes) -> str | None:
     return None
 
 
-def _in_frame(scene: Scene, frame: str) -> Scene:
+def _put_in_frame(scene: Scene, frame: str) -> None:
     """Note which way is up. A left-handed scene is mirrored in x, or it would be drawn mirrored."""
     axes = np.array([_IN_RUB[letter] for letter in frame], np.float64)
     x, y, z = axes[:, 1].tolist()
     scene.metadata = Metadata(scene.metadata.antialiased, up=(x, y, z))
-    return scene if np.linalg.det(axes) > 0 else in_place.transform(scene, np.diag([-1, 1, 1, 1]))
+    if np.linalg.det(axes) < 0:
+        in_place.transform(scene, np.diag([-1, 1, 1, 1]))
