@@ -28,6 +28,7 @@ from tilesplat.core.options import (
     check_choice,
     resolve,
 )
+from tilesplat.core.placing import check_lengths
 from tilesplat.core.scene import Scene
 
 log = logging.getLogger("tilesplat")
@@ -219,6 +220,8 @@ def _as_scenes(scene: Any) -> list[Scene]:
         raise InputError("the scenes store their colours in different colour spaces")
     if len({None if each.features is None else each.features.shape[1] for each in scenes}) > 1:
         raise InputError("the scenes have different numbers of feature channels")
+    for each in scenes:
+        check_lengths(each)
     return scenes
 
 

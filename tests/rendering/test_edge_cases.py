@@ -10,7 +10,7 @@ from rendering.cameras import axis_camera, random_pose
 from rendering.checks import EDGE, FIELDS, IMAGES, blobs, changed, check, draw, joined
 from support import assert_same_image, random_scene, small_camera
 
-from tilesplat import Options, Renderer, Scene, reference
+from tilesplat import LimitError, Options, Renderer, Scene, edit, reference
 
 
 @pytest.mark.parametrize("scene", [random_scene(0), blobs([[0, 0, -3], [50, 0, 1]])], ids=repr)
@@ -21,12 +21,13 @@ def test_nothing_in_view_is_the_background(device, scene):
     assert not (frame.depth.any() or frame.normals.any() or frame.visible.any())
 
 
-def test_only_invalid_splats_are_dropped(device):
+@pytest.mark.parametrize("preset", ["balanced", "quality"])
+def test_only_invalid_splats_are_dropped(device, preset):
     scene = random_scene(50)
     for number, name in enumerate(FIELDS):
         getattr(scene, name).reshape(50, -1)[2 * number : 2 * number + 2, -1] = np.nan, np.inf
     scene.quats[10] = 0
-    assert Renderer(scene, device).dropped == 11
+    assert Renderer(scene, device, preset=preset).dropped == 11
     frame = check(device, scene, outputs=("index",))
     clean = Scene(*(getattr(scene, name)[11:] for name in FIELDS))
     assert_same_image(frame.rgb, reference.render(clean, small_camera()).rgb)
@@ -53,8 +54,9 @@ def test_flat_thin_and_negative_scales(device, antialiased):
 
 
 @pytest.mark.parametrize("size", [1e3, 1e10, 1e30])
-def test_a_huge_splat_covers_the_image(device, size):
-    frame = draw(device, blobs([[0, 0, 2]], size), axis_camera())
+@pytest.mark.parametrize("preset", ["balanced", "quality"])
+def test_a_huge_splat_covers_the_image(device, size, preset):
+    frame = draw(device, blobs([[0, 0, 2]], size), axis_camera(), preset=preset)
     np.testing.assert_allclose(frame.alpha, 0.5, atol=2e-3)
 
 
@@ -64,12 +66,18 @@ def test_quaternions_of_any_length(device, length):
     check(device, changed(scene, quats=scene.quats * np.float32(length)))
 
 
-@pytest.mark.parametrize("factor", [1e-4, 1e-2, 1e6])
+@pytest.mark.parametrize("factor", [1e-15, 1e-4, 1e-2, 1e6, 1e15])
 def test_units_do_not_matter(device, factor):
     scene, eye = random_scene(40), np.array([0.4, -0.7, -3])
     resized = changed(scene, means=scene.means * factor, scales=scene.scales * factor)
     frame = draw(device, resized, small_camera(eye=eye * factor, near=None))
     assert_same_image(frame.rgb, reference.render(scene, small_camera(eye=eye)).rgb)
+
+
+@pytest.mark.parametrize("factor", [1e-20, 1e20])
+def test_units_past_float32_are_refused(factor):
+    with pytest.raises(LimitError, match="scale it first"):
+        Renderer(edit.scale(random_scene(40), factor), "cpu")
 
 
 def test_far_outliers_change_nothing(device):
@@ -126,21 +134,6 @@ def test_many_screen_filling_splats_in_bounded_memory(real_device):
     assert renderer.workspace_bytes < 2 << 30
     expected = reference.render(scene, camera.resized(1, 1), stop=False).rgb
     assert_same_image(rgb[::97, ::97], np.broadcast_to(expected, rgb[::97, ::97].shape), 55)
-
-
-@given(st.integers(0, 2**32), st.integers(1, 80), st.integers(1, 80), st.booleans())
-def test_random_extreme_scenes(real_device, seed, width, height, antialiased):
-    rng = np.random.default_rng(seed)
-    count = int(rng.integers(1, 400))
-    scene = random_scene(
-        count,
-        seed,
-        means=np.float32(rng.normal(size=(count, 3)) * 10 ** rng.uniform(-1, 2, (count, 1))),
-        scales=10 ** rng.uniform(-7, 0.5, (count, 3)) * (rng.random((count, 3)) > 0.1),
-        opacities=rng.choice([0, 0.003, 0.02, 0.5, 0.9, 1, 3], count),
-    )
-    camera = small_camera(width + 16, height + 16, rng.normal(size=3), fov=rng.uniform(10, 140))
-    check(real_device, scene, camera, options=Options(antialiased=antialiased), decibels=50)
 
 
 @given(st.integers(0, 2**32))

@@ -29,8 +29,3 @@ class Levels(NamedTuple):
     @property
     def leaves(self) -> int:
         return len(self.nodes) - len(self.merged) // NODE
-
-
-def origin_of(scene: Scene) -> tuple[float, ...]:
-    """Float32 positions are kept as they are. Float64 ones are rounded about the scene's bulk."""
-    return scene.bulk.centre if scene.means.dtype == "float64" else (0.0, 0.0, 0.0)

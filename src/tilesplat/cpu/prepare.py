@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilesplat.core.arrays import Array
-from tilesplat.core.levels import Levels, origin_of
+from tilesplat.core.levels import Levels
+from tilesplat.core.placing import origin_of
 from tilesplat.core.scene import Scene
 from tilesplat.cpu import threads
 from tilesplat.cpu.budget import Budget, memory_bytes

@@ -55,7 +55,7 @@ class Lane:
         self._rgba = self._pool.lend(camera.height * camera.width * 4 * dtype.itemsize)
         self._outputs: dict[str, Any] = {}
         for number, origin in enumerate(self._scenes.origins):
-            view = view_values(shot, settings, number, origin)
+            view = view_values(shot, settings, number, origin, self._scenes.size_units[number])
             _VIEW.pack_into(frame, 4 * (at.VIEWS + number * VIEW_LENGTH), *view)
         if self._scenes.has_levels:
             _FLOAT.pack_into(frame, 4 * at.LOD_ERROR, settings.lod_error)

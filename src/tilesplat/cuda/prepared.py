@@ -1,12 +1,14 @@
 """Scenes in the form that the kernels read; see kernels/encoding.py."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import LimitError
-from tilesplat.core.levels import NODE, NODE_WORDS, Levels, origin_of
+from tilesplat.core.levels import NODE, NODE_WORDS, Levels
+from tilesplat.core.placing import extent_of, origin_of
 from tilesplat.core.scene import Scene
 from tilesplat.cuda.budget import PROJECTED_BYTES, Budget
 from tilesplat.cuda.driver import Gpu, Launch
@@ -19,6 +21,7 @@ from tilesplat.maths.clusters import morton_order
 
 MAX_SPLATS = 1 << 29
 _BATCH = 1 << 18  # splats on their way to the device at once
+_LARGEST_SIZE = 2.0**32  # in a scene's `size_unit`: the most that a packed splat holds
 
 
 def bind(kernel: Kernel, blocks: int, values: Mapping[str, Buffer | int]) -> Launch:
@@ -31,6 +34,12 @@ def prepare_kernels(encoding: Encoding) -> tuple[Kernel, Kernel]:
     return Kernel(prepare.encode, encoding, prepare.THREADS), Kernel(
         prepare.bound, encoding, prepare.THREADS
     )
+
+
+def _size_unit(scene: Scene) -> float:
+    """A power of 2¹⁶ near the scene's extent, and so 1 for most. Scales are stored in this unit."""
+    steps = round(math.log2(extent_of(scene)) / 16)
+    return 2.0 ** (16 * max(steps, -4))
 
 
 class PreparedScenes:
@@ -52,6 +61,7 @@ class PreparedScenes:
             raise LimitError(f"{self.count:,} splats are past the limit of {MAX_SPLATS:,}")
         self.encoding = Encoding(FIELD_BITS[preset], max(scene.sh_degree for scene in scenes))
         self.origins = [origin_of(scene) for scene in scenes]
+        self.size_units = [_size_unit(scene) for scene in scenes]
         self.has_levels = bool(levels)
         clusters = [len(each.nodes) * NODE // CLUSTER for each in levels]
         clusters = clusters or [max(-(-len(scene) // CLUSTER), 1) for scene in scenes]
@@ -137,7 +147,11 @@ class PreparedScenes:
 
     def _batch(self, scene: Scene, number: int, part: slice, first_user: int) -> dict[str, Array]:
         """The float32 arrays of some splats. Their features go straight to their final place."""
-        means, opacities = scene.means[part], scene.opacities[part]
+        means, scales, opacities = scene.means[part], scene.scales[part], scene.opacities[part]
+        unit = self.size_units[number]
+        if unit != 1 or not self.encoding.fields:  # A larger splat's variance would overflow.
+            most = _LARGEST_SIZE * unit
+            scales = np.where(np.isinf(scales), scales, scales.clip(-most, most)) / unit
         if means.dtype == np.float64:
             with np.errstate(over="ignore"):
                 means = (means - self.origins[number]).astype(np.float32)
@@ -147,8 +161,5 @@ class PreparedScenes:
             padded = np.pad(features, ((0, 0), (0, self._feature_stride - self.feature_count)))
             offset = 4 * self._feature_stride * (first_user + part.start)
             self.buffers["features"].upload(padded, self._stream, offset)
-        arrays = {"quats": scene.quats, "scales": scene.scales, "sh": scene.sh}
-        return {name: a[part] for name, a in arrays.items()} | {
-            "means": means,
-            "opacities": opacities,
-        }
+        shared = {"quats": scene.quats[part], "sh": scene.sh[part]}
+        return shared | {"means": means, "scales": scales, "opacities": opacities}

@@ -6,8 +6,9 @@ import numpy as np
 
 from tilesplat.core import levels as at
 from tilesplat.core.arrays import Array
-from tilesplat.core.levels import BRANCHES, NODE, Levels, origin_of
+from tilesplat.core.levels import BRANCHES, NODE, Levels
 from tilesplat.core.options import PRESETS
+from tilesplat.core.placing import origin_of
 from tilesplat.core.scene import Scene
 from tilesplat.cpu import threads
 from tilesplat.detail import coverage

@@ -16,9 +16,9 @@ _HUGE = 3e38  # Near the largest float32.
 
 
 def view_values(
-    shot: Shot, settings: Settings, scene_index: int, origin: Sequence[float]
+    shot: Shot, settings: Settings, scene_index: int, origin: Sequence[float], size_unit: float = 1
 ) -> tuple[float, ...]:
-    """The `VIEW_LENGTH` numbers for one scene, whose positions are stored relative to `origin`."""
+    """The `VIEW_LENGTH` numbers for one scene, stored from `origin` with scales in `size_unit`."""
     camera = shot.camera
     rotation, (x, y, z) = camera.rotation, camera.position
     if shot.poses is not None:
@@ -32,7 +32,7 @@ def view_values(
         x - high[0],
         y - high[1],
         z - high[2],
-        settings.scale,
+        settings.scale * size_unit,
         *camera.intrinsics,
         *limits,
         min(shot.near, _HUGE),
