@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import random_scene, small_camera
 
+import tilesplat
 from tilesplat import InputError, frame_scene, orbit, picture, psnr, reference, smooth_path, ssim
 
 SCENE, CAMERA = random_scene(20), small_camera()
@@ -23,6 +24,12 @@ AXIS = (0, 0, 0), (0, -1, 0)
         (lambda: list(smooth_path([np.eye(4)] * 2, 4)), "a Camera, not ndarray"),
         (lambda: list(smooth_path([CAMERA], -1)), "whole number"),
         (lambda: picture(np.zeros((4, 4)), "depth"), "one Frame"),
+        (lambda: tilesplat.save_image(np.zeros((4, 4, 3)), "a.png"), "a path and then an image"),
+        (lambda: tilesplat.save_image("a.png", np.zeros((0, 4, 3))), "no pixels"),
+        (lambda: tilesplat.save_video([], "a.mp4"), "a path and then frames"),
+        (lambda: tilesplat.load(["a.ply", "b.ply"]), "one path"),
+        (lambda: tilesplat.load_cameras([CAMERA]), "one path"),
+        (lambda: psnr(np.zeros((4, 4, 3)), np.full((4, 4, 3), np.nan)), "NaN"),
     ],
 )
 def test_a_wrong_argument_is_named(call, message):

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import OpenEXR
 import pytest
@@ -7,7 +9,9 @@ from PIL import Image
 from support import small_camera
 
 from tilesplat import FormatError, Frame, InputError
-from tilesplat.formats.images import read_image, save_image, to_bytes
+from tilesplat.formats import blocks, png
+from tilesplat.formats.images import read_image, save_image
+from tilesplat.formats.pixels import to_bytes
 
 RNG = np.random.default_rng(0)
 COLOR = RNG.random((6, 9, 3), np.float32)
@@ -114,3 +118,17 @@ def test_a_truncated_picture_is_named(tmp_path):
     (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes()[:90])
     with pytest.raises(FormatError, match=r"a\.png"):
         read_image(tmp_path / "a.png")
+
+
+@given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 40), st.integers(1, 300))
+def test_pillow_reads_our_png_exactly(monkeypatch, seed, height, width, strip):
+    monkeypatch.setattr(blocks, "_STRIP", strip)
+    rng = np.random.default_rng(seed)
+    for dtype, channels in (("u1", 1), ("u1", 3), ("u1", 4), ("u2", 1)):
+        room = rng.integers(0, np.iinfo(dtype).max, (width, height, 4), dtype, endpoint=True)
+        pixels = room.transpose(1, 0, 2)[..., :channels]
+        data = b"".join(png.encode(pixels, {"key": "value"}))
+        Image.open(io.BytesIO(data)).verify()
+        with Image.open(io.BytesIO(data)) as image:
+            np.testing.assert_array_equal(np.atleast_3d(image), pixels)
+            assert image.text == {"key": "value"}

@@ -70,10 +70,9 @@ def as_image(name: str, value: object) -> Array:
     array = as_array(name, value, ("H", "W", 3))
     if array.size == 0:
         raise InputError(f"{name} has no pixels")
-    image = np.array(array, np.float32, order="C")
     if array.dtype.kind == "u":
-        image /= np.iinfo(array.dtype).max
-    elif not np.isfinite(image).all():
+        image = np.divide(array, np.iinfo(array.dtype).max, dtype=np.float32, order="C")
+    elif not np.isfinite(image := np.array(array, np.float32, order="C")).all():
         raise InputError(f"{name} holds a NaN or an infinity")
     image.flags.writeable = False
     return image

@@ -1,4 +1,4 @@
-"""Work on many splats in blocks that fit a core's cache, on a few threads."""
+"""Work on many splats or pixels in blocks that fit a core's cache, on a few threads."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +13,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 BLOCK = 16384  # splats
+_STRIP = 1 << 17  # values of an image
 _SMALL_PRODUCT = 1 << 18  # multiplications
 THREADS = min(CORES, 8)  # More would only queue for the interpreter and for memory.
 
@@ -37,6 +38,20 @@ def for_blocks(work: Callable[[slice], object], count: int, size: int = BLOCK) -
             work(slice(0, count))
     else:
         deque(in_threads(work, blocks(count, size)), maxlen=0)
+
+
+def strips(image: Array) -> Iterator[slice]:
+    """Blocks of an image's rows."""
+    return blocks(len(image), _STRIP // max(image[:1].size, 1) + 1)
+
+
+def by_strips(work: Callable[[Array], Array], image: Array) -> Array:
+    """`work(image)`, for work on each pixel alone. Its temporaries then stay in the cache."""
+    like = work(image[:0])
+    result = np.empty((len(image), *like.shape[1:]), like.dtype)
+    for rows in strips(image):
+        result[rows] = work(image[rows])
+    return result
 
 
 def times(rows: Array, matrix: Array, out: Array | None = None) -> Array:

@@ -40,6 +40,13 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise FormatError(f"{path}: this {kind} file is corrupt ({cause})") from error
 
 
+def as_path(value: Any, usage: str) -> Path:
+    """`usage` says what the caller takes, in case `value` is something else."""
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{usage}, not a {type(value).__name__}")
+    return Path(value)
+
+
 def whole(value: Any, what: str) -> int:
     """A count, size or index from a file."""
     if not isinstance(value, int | float) or not 0 <= value < 1 << 63 or value % 1:

@@ -2,19 +2,21 @@
 
 import math
 import os
-import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 from tilesplat.core.arrays import Array, as_array
-from tilesplat.core.errors import FormatError, InputError, LimitError, import_extra
+from tilesplat.core.errors import FormatError, InputError, LimitError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import check_choice
+from tilesplat.formats import exr, png
 from tilesplat.formats.atomic import atomic_output
+from tilesplat.formats.blocks import by_strips
+from tilesplat.formats.checks import as_path
+from tilesplat.formats.pixels import opaque_picture, rounded, straight, to_bytes, to_unit
 
 SHAPES: dict[str, tuple[int | str, ...]] = {
     "rgb": ("H", "W", 3),
@@ -53,11 +55,13 @@ def save_image(
     "rgba" is for a frame drawn over black, and gives a PNG straight alpha. A depth PNG holds
     `depth_scale` steps per scene unit in 16 bits. EXR holds colour as linear light.
     """
-    path = Path(path)
+    path = as_path(path, "save_image takes a path and then an image")
     suffix = path.suffix.lower()
     check_image_file(suffix, output)
     array = output_of(image, output) if isinstance(image, Frame) else image
     array = as_array(output, array, SHAPES[output])
+    if array.size == 0 and suffix != ".npy":
+        raise InputError(f"{output} has no pixels")
     if output == "rgb" and suffix in (".png", ".jpg", ".jpeg") and isinstance(image, Frame):
         array = output_of(image, "rgba")  # which is contiguous
     with atomic_output(path) as partial:
@@ -65,7 +69,7 @@ def save_image(
             with partial.open("wb") as file:
                 np.save(file, np.ascontiguousarray(array))
         elif suffix == ".exr":
-            _save_exr(partial, array, output)
+            exr.save(partial, array, output)
         elif suffix == ".png":
             _save_png(partial, array, output, depth_scale)
         else:
@@ -89,7 +93,7 @@ def check_image_file(suffix: str, output: str) -> None:
         fitting = " or ".join(other for other, held in HOLDS.items() if output in held)
         raise InputError(f"a {suffix} file cannot hold {output}: use {fitting}")
     if suffix == ".exr":
-        _openexr()
+        exr.library()
 
 
 def read_image(path: str | os.PathLike[str], background: ArrayLike = (0, 0, 0)) -> Array:
@@ -98,50 +102,37 @@ def read_image(path: str | os.PathLike[str], background: ArrayLike = (0, 0, 0)) 
         with Image.open(path) as image:
             if image.mode.startswith("I;16"):
                 return np.repeat(to_unit(np.asarray(image))[..., None], 3, axis=2)
-            pixels = to_unit(np.asarray(image.convert("RGBA")))
+            is_opaque = not image.has_transparency_data
+            pixels = to_unit(np.asarray(image.convert("RGB" if is_opaque else "RGBA")))
     except Image.DecompressionBombError as error:
         raise LimitError(f"{path}: {error}") from error
     except OSError as error:
         raise FormatError(f"{path} cannot be read as a picture: {error}") from error
+    if is_opaque:
+        return pixels
     alpha = pixels[..., 3:]
     return pixels[..., :3] * alpha + np.asarray(background, np.float32) * (1 - alpha)
 
 
-def to_bytes(image: Array) -> Array:
-    """An image as uint8, clipped to 0..1 and rounded."""
-    if image.dtype == np.uint8:
-        return image
-    return (to_unit(image).clip(0, 1) * np.float32(255) + np.float32(0.5)).astype(np.uint8)
-
-
-def to_unit(image: Array) -> Array:
-    """An image as float32. Unsigned integers are scaled to 0..1."""
-    if image.dtype.kind == "u":
-        return image.astype(np.float32) / np.float32(np.iinfo(image.dtype).max)
-    return image.astype(np.float32, copy=False)
-
-
-def opaque_picture(pixels: Array) -> Image.Image:
-    """The first three of three or four uint8 channels. Pillow drops a fourth faster than NumPy."""
-    height, width, channels = pixels.shape
-    layout = "RGB" if channels == 3 else "RGBX"
-    return Image.frombytes("RGB", (width, height), np.ascontiguousarray(pixels), "raw", layout)
-
-
 def _save_png(path: Path, array: Array, output: str, depth_scale: float) -> None:
-    notes = PngImagePlugin.PngInfo()
+    notes = {}
     if output.endswith("depth"):
-        pixels = _depth_steps(array, depth_scale)
-        notes.add_text("depth_scale", f"{depth_scale:g}")
+        pixels, notes = _depth_steps(array, depth_scale), {"depth_scale": f"{depth_scale:g}"}
     elif output == "contributors":
         pixels = array.clip(0, _MAX_16_BITS).astype(np.uint16)
     elif output == "rgba":
-        pixels = to_bytes(_straight(to_unit(array)))
+        pixels = by_strips(_with_straight_alpha, array)
+    elif output == "normals":
+        pixels = by_strips(lambda normals: rounded(normals * 0.5 + 0.5), array)
     else:
-        pixels = to_bytes(array * 0.5 + 0.5 if output == "normals" else array)
-    image = opaque_picture(pixels) if output == "rgb" else Image.fromarray(pixels)
-    # On renders, run-length coding is nearly as small as the default, in a quarter of the time.
-    image.save(path, "PNG", compress_type=zlib.Z_RLE, pnginfo=notes)
+        pixels = to_bytes(array)[..., :3] if output == "rgb" else to_bytes(array)
+    with path.open("wb") as file:
+        file.writelines(png.encode(np.atleast_3d(pixels), notes))
+
+
+def _with_straight_alpha(rgba: Array) -> Array:
+    *colors, alpha = np.moveaxis(to_unit(rgba), 2, 0)
+    return np.dstack([*(rounded(straight(color, alpha)) for color in colors), rounded(alpha)])
 
 
 def _depth_steps(depth: Array, scale: float) -> Array:
@@ -157,44 +148,4 @@ def _depth_steps(depth: Array, scale: float) -> Array:
             f"set the depth scale to {fitting:g}, or save .exr or .npy"
         )
     # Zero means that nothing is there, so a surface is at least one step away.
-    return np.where(depth > 0, np.rint(depth * scale).clip(min=1), 0).astype(np.uint16)
-
-
-def _straight(rgba: Array) -> Array:
-    alpha = rgba[..., 3:]
-    return np.dstack([rgba[..., :3] / np.where(alpha > 0, alpha, np.float32(1)), alpha])
-
-
-def _save_exr(path: Path, array: Array, output: str) -> None:
-    exr = _openexr()
-    planes = _exr_channels(array, output)
-    channels = {name: np.ascontiguousarray(plane) for name, plane in planes.items()}
-    header = {"compression": exr.ZIP_COMPRESSION, "type": exr.scanlineimage}
-    with exr.File(header, channels) as file:
-        file.write(str(path))
-
-
-def _exr_channels(array: Array, output: str) -> dict[str, Array]:
-    if output in ("index", "contributors"):
-        return {"Y": array.astype(np.uint32)}
-    values = to_unit(array)
-    if output == "rgb":
-        values = _linear_light(values)
-    elif output == "rgba":
-        alpha = values[..., 3:]
-        values = np.dstack([_linear_light(_straight(values)[..., :3]) * alpha, alpha])
-    planes = np.moveaxis(np.atleast_3d(values), 2, 0)
-    if array.dtype == np.float16:
-        planes = planes.astype(np.float16)
-    if output == "features":
-        return {f"feature{number:04}": plane for number, plane in enumerate(planes)}
-    names = {"rgb": "RGB", "rgba": "RGBA", "normals": "RGB", "alpha": "A"}.get(output, "Z")
-    return dict(zip(names, planes, strict=True))
-
-
-def _linear_light(srgb: Array) -> Array:
-    return np.where(srgb > 0.04045, ((srgb.clip(min=0) + 0.055) / 1.055) ** 2.4, srgb / 12.92)
-
-
-def _openexr() -> Any:
-    return import_extra("OpenEXR", "exr", "writing EXR")
+    return by_strips(lambda z: (np.rint(z * scale).clip(min=1) * (z > 0)).astype(np.uint16), depth)

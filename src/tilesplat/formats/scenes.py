@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tilesplat.core.axes import as_up
 from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import Scene
-from tilesplat.formats.checks import read_json, reading
+from tilesplat.formats.checks import as_path, read_json, reading
 from tilesplat.formats.folders import open_archive
 
 # The module and function that read each format. They are imported when a file needs them.
@@ -63,7 +63,7 @@ def load(path: str | os.PathLike[str], *, up: str | ArrayLike | None = None) -> 
 
 def find_scene(path: str | os.PathLike[str]) -> Path:
     """The file that `load` would read."""
-    path = Path(path)
+    path = as_path(path, "a scene is read from one path (edit.merge joins several)")
     if not path.is_dir():
         return path
     for pattern in _CHECKPOINTS:

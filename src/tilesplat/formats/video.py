@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -20,7 +19,8 @@ from tilesplat.core.errors import InputError, TilesplatError, import_extra
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import check_choice
 from tilesplat.formats.atomic import atomic_output
-from tilesplat.formats.images import to_bytes
+from tilesplat.formats.checks import as_path
+from tilesplat.formats.pixels import to_bytes
 
 MIN_FPS, MAX_FPS = 0.01, 1000
 _GIF_MAX_FPS = 50  # Browsers play a faster GIF at 10 frames a second.
@@ -48,7 +48,7 @@ def save_video(
 
     The file appears under its name only once it is complete.
     """
-    path = Path(path)
+    path = as_path(path, "save_video takes a path and then frames")
     suffix = path.suffix.lower()
     program = check_video_file(suffix, fps)
     images = map(_pixels, frames)

@@ -1,24 +1,29 @@
 """How close two images are."""
 
 import math
+from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_image
+from tilesplat.core.arrays import Array, as_array
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
+from tilesplat.formats.blocks import blocks, strips
+from tilesplat.formats.pixels import to_unit
 
 _WINDOW = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
 _WINDOW /= _WINDOW.sum()
+_MARGIN = len(_WINDOW) - 1
 _C1, _C2 = 0.01**2, 0.03**2
+_TILE = 48  # pixels a side: few enough for the cache, and for BLAS to keep to one thread
 
 
 def psnr(image: ArrayLike | Frame, expected: ArrayLike | Frame) -> float:
     """Peak signal-to-noise ratio, in decibels, of RGB images clipped to 0..1."""
-    x, y = _pair(image, expected)
-    error = float(np.mean((x - y) ** 2))
+    pair = _pair(image, expected)
+    differences = (np.subtract(*_planes(pair, rows)) for rows in strips(pair[0]))
+    error = sum(float(np.square(each).sum()) for each in differences) / pair[0].size
     return -10 * math.log10(error) if error else math.inf
 
 
@@ -27,29 +32,54 @@ def ssim(image: ArrayLike | Frame, expected: ArrayLike | Frame) -> float:
 
     The window is an 11×11 Gaussian with σ = 1.5, taken wherever it lies wholly inside the image.
     """
-    x, y = _pair(image, expected)
-    if min(x.shape[:2]) < len(_WINDOW):
+    pair = _pair(image, expected)
+    height, width = (side - _MARGIN for side in pair[0].shape[:2])
+    if min(height, width) < 1:
         raise InputError(f"SSIM needs images of at least {len(_WINDOW)} pixels a side")
-    return float(np.mean([_channel_ssim(x[..., c], y[..., c]) for c in range(3)]))
+    total = 0.0
+    for rows in blocks(height, _TILE):
+        planes = _planes(pair, slice(rows.start, rows.stop + _MARGIN))
+        for columns in blocks(width, _TILE):
+            total += float(_similarity(*planes[..., columns.start : columns.stop + _MARGIN]).sum())
+    return total / (3 * height * width)
 
 
-def _channel_ssim(x: Array, y: Array) -> float:
-    mean_x, mean_y = _blur(x), _blur(y)
-    product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
-    covariance, variances = _blur(x * y) - product, _blur(x * x + y * y) - squares
-    similarity = (2 * product + _C1) * (2 * covariance + _C2) / (squares + _C1) / (variances + _C2)
-    return float(similarity.mean())
+def _similarity(x: Array, y: Array) -> Array:
+    """In terms of the images' sum and difference, so that float32 loses nothing of the latter."""
+    _, height, width = x.shape
+    both = np.stack([x + y, x - y])
+    means, squares = _blur(height).T @ np.stack([both, both * both]) @ _blur(width)
+    means *= means
+    return _likeness(means, _C1) * _likeness(squares - means, _C2)
 
 
-def _blur(plane: Array) -> Array:
-    """Blurred down its columns, twice, with a transpose between: the result is transposed."""
-    down = sliding_window_view(plane, len(_WINDOW), axis=0) @ _WINDOW
-    return sliding_window_view(np.ascontiguousarray(down.T), len(_WINDOW), axis=0) @ _WINDOW
+def _likeness(squares: Array, constant: float) -> Array:
+    of_sum, of_difference = squares[0] + 2 * constant, squares[1]
+    return (of_sum - of_difference) / (of_sum + of_difference)
+
+
+@cache
+def _blur(length: int) -> Array:
+    """The matrix by which a row of this length is blurred."""
+    diagonals = (np.eye(length, length - _MARGIN, -tap) for tap in range(len(_WINDOW)))
+    return np.tensordot(_WINDOW, list(diagonals), 1).astype(np.float32)
 
 
 def _pair(*images: ArrayLike | Frame) -> tuple[Array, Array]:
-    image, expected = (each.rgb if isinstance(each, Frame) else each for each in images)
-    x, y = as_image("the image", image), as_image("the expected image", expected)
+    x, y = (
+        as_array(name, each.rgb if isinstance(each, Frame) else each, ("H", "W", 3))
+        for name, each in zip(("the image", "the expected image"), images, strict=True)
+    )
     if x.shape != y.shape:
         raise InputError(f"the images differ in shape: {x.shape} and {y.shape}")
-    return x.clip(0, 1).astype(np.float64), y.clip(0, 1).astype(np.float64)
+    if not x.size:
+        raise InputError("the images have no pixels")
+    return x, y
+
+
+def _planes(pair: tuple[Array, Array], rows: slice) -> Array:
+    """[2, 3, rows, W] float32, clipped."""
+    planes = np.array([[to_unit(image[rows, :, c]) for c in range(3)] for image in pair])
+    if not np.isfinite(planes).all():
+        raise InputError("an image holds a NaN or an infinity")
+    return planes.clip(0, 1, out=planes)

@@ -12,7 +12,9 @@ from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import Options, check_choice
 from tilesplat.core.scene import Scene
-from tilesplat.formats.images import opaque_picture, output_of, to_bytes
+from tilesplat.formats.blocks import by_strips
+from tilesplat.formats.images import output_of
+from tilesplat.formats.pixels import opaque_picture, rounded, to_bytes
 from tilesplat.tools.ellipses import draw_ellipses
 
 # Each picture, and the output that a frame must have been rendered with to give it.
@@ -71,14 +73,25 @@ def picture(
         return _depth(values, *(depth_range or range_of_depth(values)))
     if name in ("contributors", "overdraw"):
         return _with_legend(_heat(values, _MOST_CONTRIBUTORS), _MOST_CONTRIBUTORS)
-    if name == "index":
-        hashed = (values + 1).astype(np.uint32) * np.uint32(2654435761)
-        return np.ascontiguousarray(hashed[..., None].view(np.uint8)[..., 1:])
-    if name == "normals":  # Right is red, up is green, and toward the camera is blue.
-        colors = values * np.array([0.5, -0.5, -0.5], np.float32) + np.float32(0.5)
-        return to_bytes(colors * values.any(axis=2, keepdims=True))
+    return by_strips({"index": _hashed, "normals": _normals}.get(name, _first_three), values)
+
+
+def _hashed(index: Array) -> Array:
+    hashed = (index + 1).astype(np.uint32) * np.uint32(2654435761)
+    return np.dstack([(hashed >> shift).astype(np.uint8) for shift in (8, 16, 24)])
+
+
+def _normals(normals: Array) -> Array:
+    """Right is red, up is green, and toward the camera is blue."""
+    x, y, z = np.moveaxis(normals, 2, 0).copy()
+    half = np.float32(0.5) * ((x != 0) | (y != 0) | (z != 0))
+    return np.dstack([rounded(half * each) for each in (1 + x, 1 - y, 1 - z)])
+
+
+def _first_three(values: Array) -> Array:
     channels = np.atleast_3d(values)
-    return to_bytes(channels[..., np.arange(3).clip(max=channels.shape[2] - 1)])
+    last = channels.shape[2] - 1
+    return np.dstack([rounded(channels[..., min(number, last)]) for number in range(3)])
 
 
 def range_of_depth(depth: ArrayLike) -> tuple[float, float]:
@@ -94,12 +107,15 @@ def range_of_depth(depth: ArrayLike) -> tuple[float, float]:
 def _depth(depth: Array, near: float, far: float) -> Array:
     if not 0 < near < far < math.inf:
         raise InputError(f"a depth range runs from above zero to further off, not {near} to {far}")
-    nearness = np.log(far / depth.clip(near, far)) / math.log(far / near)
-    return _colored(nearness, depth > 0)
+    gain = 1 / math.log(far / near)
+    return by_strips(lambda z: _colored(np.log(far / z.clip(near, far)) * gain, z > 0), depth)
 
 
 def _heat(counts: Array, most: int) -> Array:
-    return _colored(np.log(counts.clip(1, most), dtype=np.float32) / math.log(most), counts > 0)
+    def heat(some: Array) -> Array:
+        return _colored(np.log(some.clip(1, most), dtype=np.float32) / math.log(most), some > 0)
+
+    return by_strips(heat, counts)
 
 
 def _colored(amounts: Array, present: Array) -> Array:

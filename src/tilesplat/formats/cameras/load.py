@@ -10,7 +10,7 @@ from tilesplat.core.errors import FormatError, InputError
 from tilesplat.formats.cameras import colmap, inria, nerfstudio
 from tilesplat.formats.cameras.nerfstudio import CameraPath
 from tilesplat.formats.cameras.views import View, find_photo, size_of
-from tilesplat.formats.checks import read_json, reading
+from tilesplat.formats.checks import as_path, read_json, reading
 from tilesplat.formats.edit import move_camera
 
 PathLike = str | os.PathLike[str]
@@ -29,7 +29,7 @@ def load_cameras(
     nerfstudio trains in a world of its own, and its dataparser_transforms.json takes a dataset's
     cameras there. Give that file as `dataparser`, or keep it beside `scene` or the cameras.
     """
-    return [view.camera for view in _read(_locate(Path(path)), dataparser, scene)]
+    return [view.camera for view in _read(_locate(path), dataparser, scene)]
 
 
 def load_camera_path(path: PathLike) -> CameraPath:
@@ -52,7 +52,7 @@ def load_photo_set(
 
     `photos` is their folder, if it is not the usual one. The rest is as for `load_cameras`.
     """
-    source = _locate(Path(path))
+    source = _locate(path)
     home = (source if source.is_dir() else source.parent).absolute()
     roots = [home, *home.parents[:3]] if colmap.is_model(home) else [home]
     folders = [root / name for root in roots for name in _PHOTO_FOLDERS]
@@ -88,7 +88,8 @@ def _sources(folder: Path) -> Iterator[Path]:
         yield folder / "0"
 
 
-def _locate(path: Path) -> Path:
+def _locate(given: PathLike) -> Path:
+    path = as_path(given, "cameras are read from one path")
     source = next(_sources(path), None) if path.is_dir() else path
     if source is None:
         raise FormatError(f"{path} holds no cameras.json, transforms.json or COLMAP model")
