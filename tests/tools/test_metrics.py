@@ -11,7 +11,7 @@ from tilesplat.tools.metrics import psnr, ssim
 from tilesplat.tools.timing import frame_ms
 
 
-@given(st.integers(11, 40), st.integers(11, 40), st.floats(0.001, 0.5))
+@given(st.integers(11, 130), st.integers(11, 130), st.floats(0.001, 0.5))
 def test_metrics_agree_with_scikit_image(height, width, noise):
     rng = np.random.default_rng(height)
     x = rng.random((height, width, 3)).cumsum(axis=0) / height * 2.2

@@ -1,7 +1,8 @@
 """What blending and its backward pass share: a bin's list, and the alphas of a splat on a cell.
 
-The splats are sorted once for the whole image, and a bin takes those whose boxes hold it. No list
-outlives its bin, so memory does not grow with the number of (splat, bin) pairs.
+The splats are sorted once for the whole image. A thread lists those that meet its row of bins, and
+a bin takes those of them whose boxes hold it. No list outlives its row, so memory does not grow
+with the number of (splat, bin) pairs.
 """
 
 import math
@@ -17,7 +18,7 @@ from tilesplat.cpu.compiler import inline, kernel
 from tilesplat.cpu.elementary import exp2
 from tilesplat.cpu.lanes import WIDTH, Lanes, load, where
 from tilesplat.cpu.layout import BIN, BOTTOM, CELLS_ACROSS, LEFT, NOWHERE, RIGHT, TOP
-from tilesplat.cpu.primitives import Pointer, at, lowest_bit, ranges_holding
+from tilesplat.cpu.primitives import Pointer, at, lowest_bit, prefetch, ranges_holding
 from tilesplat.maths.footprint import half_extent
 from tilesplat.maths.scalar import ZERO, f32
 from tilesplat.maths.training_view import LOG_ALPHA_CUTOFF
@@ -36,6 +37,20 @@ class Order(NamedTuple):
     width: int
     height: int
     cells: Blending
+
+
+class Band(NamedTuple):
+    """One thread's lists."""
+
+    row: Array  # [2] int64: which row of bins they are for, and how many splats meet it
+    splats: Array  # [drawn] int32
+    sides: Array  # [2, drawn rounded up to 64] int16: their first and last columns
+    items: Array  # [drawn] int32: the splats of one bin
+
+
+def new_band(order: Order) -> Band:
+    splats, items = np.empty((2, len(order.splats)), np.int32)
+    return Band(np.array([-1, 0]), splats, np.empty_like(order.boxes[:2]), items)
 
 
 class Plane(NamedTuple):
@@ -74,22 +89,46 @@ def _bin_at(position: float, side: int) -> int:
 
 
 @inline
-def open_bin(order: Order, number: int, items: Pointer) -> tuple[Window, int]:
-    """Lists a bin's splats. Returns its part of the image, and how many they are."""
+def open_bin(order: Order, number: int, band: Band) -> tuple[Window, int]:
+    """Lists a bin's splats in `band.items`. Returns its part of the image, and their number."""
     row, column = divmod(number, (order.width + BIN - 1) // BIN)
-    count, stride = 0, order.boxes.shape[1]
-    for first in range(0, stride, 64):
-        boxes = at(order.boxes, first)
-        found = ranges_holding(at(boxes, TOP * stride), at(boxes, BOTTOM * stride), row)
-        if found:
-            found &= ranges_holding(at(boxes, LEFT * stride), at(boxes, RIGHT * stride), column)
+    if band.row[0] != row:
+        band.row[0], band.row[1] = row, _list_row(order, row, band)
+    count, items, stride = 0, at(band.items, 0), band.sides.shape[1]
+    for first in range(0, band.row[1], 64):
+        found = ranges_holding(at(band.sides, first), at(band.sides, stride + first), column)
         while found:
-            items[count] = order.splats[first + lowest_bit(found)]
+            items[count] = at(band.splats, first)[lowest_bit(found)]
             found &= found - 1
             count += 1
     left, top = BIN * column, BIN * row
     width, height = min(order.width - left, BIN), min(order.height - top, BIN)
     return Window(left, top, width, height, order.width), count
+
+
+@inline
+def _list_row(order: Order, row: int, band: Band) -> int:
+    count, stride = 0, order.boxes.shape[1]
+    splats, lefts, rights = at(band.splats, 0), at(band.sides, 0), at(band.sides, stride)
+    for first in range(0, stride, 64):
+        boxes = at(order.boxes, first)
+        found = ranges_holding(at(boxes, TOP * stride), at(boxes, BOTTOM * stride), row)
+        while found:
+            k = lowest_bit(found)
+            found &= found - 1
+            splats[count] = at(order.splats, first)[k]
+            lefts[count], rights[count] = boxes[LEFT * stride + k], boxes[RIGHT * stride + k]
+            count += 1
+    for place in range(count, count + -count % 64):
+        lefts[place] = NOWHERE
+    return count
+
+
+@inline
+def fetch_rows(rows: Pointer, stride: int, items: Pointer, first: int, stop: int) -> None:
+    """Starts to bring a row for each of some splats into the cache."""
+    for place in range(max(first, 0), stop):
+        prefetch(at(rows, stride * items[place]))
 
 
 @inline

@@ -3,13 +3,21 @@
 import numpy as np
 
 from tilesplat.core.arrays import Array
-from tilesplat.core.training import MOST_CHANNELS, Paint, Pixels
+from tilesplat.core.training import MOST_CHANNELS, RECORD, Paint, Pixels
 from tilesplat.cpu.canvas import PLANE, Window, place_of
 from tilesplat.cpu.cells import BATCH, STAGED_FLOATS, cells_in
 from tilesplat.cpu.compiler import inline, kernel
 from tilesplat.cpu.lanes import WIDTH, any_lane, load, negative, store, where
 from tilesplat.cpu.primitives import Pointer, at, from_bits, local, lowest_bit, take_next
-from tilesplat.cpu.training.bins import Order, alphas_on, offset_in, open_bin, stage
+from tilesplat.cpu.training.bins import (
+    Band,
+    Order,
+    alphas_on,
+    fetch_rows,
+    offset_in,
+    open_bin,
+    stage,
+)
 from tilesplat.cpu.training.primitives import floats_at
 from tilesplat.maths.footprint import LEAST_LIGHT
 from tilesplat.maths.scalar import ONE, ZERO, f32, i32
@@ -22,22 +30,25 @@ _CANVAS = _CHANNELS + MOST_CHANNELS * PLANE
 
 @kernel
 def blend(
-    order: Order, paint: Paint, stride: int, out: Pixels, bins: int, queue: Array, items: Array
+    order: Order, paint: Paint, stride: int, out: Pixels, bins: int, queue: Array, band: Band
 ) -> None:
     """Takes bins until none is left. `stride` is between the rows of the values."""
-    canvas = local(_CANVAS, np.float32)
+    canvas, items = local(_CANVAS, np.float32), at(band.items, 0)
     staged, touched = local(STAGED_FLOATS, np.float32), local(BATCH, np.int64)
     while True:
         number = take_next(at(queue, 0))
         if number >= bins:
             return
-        window, count = open_bin(order, number, at(items, 0))
+        window, count = open_bin(order, number, band)
         for place in range(_CHANNELS + paint.channels * PLANE):
             canvas[place] = ONE if place < _END else ZERO
         alive, first = cells_in(window), 0
         while alive and first < count:
             size = min(count - first, BATCH)
             stage(order, window, at(items, first), size, staged, touched)
+            coming = first + BATCH, min(first + 2 * BATCH, count)
+            fetch_rows(at(order.records, 0), RECORD, items, *coming)
+            fetch_rows(floats_at(paint.values), stride, items, *coming)
             for k in range(size):
                 values = at(floats_at(paint.values), stride * items[first + k])
                 cells = touched[k] & alive

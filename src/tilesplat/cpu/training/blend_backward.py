@@ -14,7 +14,15 @@ from tilesplat.cpu.compiler import inline, kernel
 from tilesplat.cpu.lanes import WIDTH, load, store, where
 from tilesplat.cpu.layout import CELLS_ACROSS
 from tilesplat.cpu.primitives import Pointer, at, bits_of, local, lowest_bit, recast, take_next
-from tilesplat.cpu.training.bins import Order, alphas_on, offset_in, open_bin, stage
+from tilesplat.cpu.training.bins import (
+    Band,
+    Order,
+    alphas_on,
+    fetch_rows,
+    offset_in,
+    open_bin,
+    stage,
+)
 from tilesplat.cpu.training.primitives import atomic_add, floats_at, lane_sum
 from tilesplat.maths.footprint_gradients import LN2, record_gradient
 from tilesplat.maths.scalar import ONE, TWO, ZERO, f32
@@ -36,23 +44,27 @@ def blend_backward(
     pixels: Pixels,
     bins: int,
     queue: Array,
-    items: Array,
+    band: Band,
     d_records: int,
     d_values: int,
     absolute: bool,
 ) -> None:
     canvas, sums = local(_CANVAS, np.float32), local(_SUMS, np.float32)
     staged, touched = local(STAGED_FLOATS, np.float32), local(BATCH, np.int64)
-    cell_ends = local(_CELLS, np.int64)
+    cell_ends, items = local(_CELLS, np.int64), at(band.items, 0)
     while True:
         number = take_next(at(queue, 0))
         if number >= bins:
             return
-        window, _ = open_bin(order, number, at(items, 0))
+        window, _ = open_bin(order, number, band)
         end = _read(canvas, cell_ends, window, paint, pixels)
         for first in range((end - 1) // BATCH * BATCH, -1, -BATCH):
             size, alive = min(end - first, BATCH), 0
             stage(order, window, at(items, first), size, staged, touched)
+            for rows in (at(order.records, 0), floats_at(d_records)):
+                fetch_rows(rows, RECORD, items, first - BATCH, first)
+            for rows in (floats_at(paint.values), floats_at(d_values)):
+                fetch_rows(rows, stride, items, first - BATCH, first)
             for cell in range(_CELLS):
                 alive |= (cell_ends[cell] > first) << cell
             for k in range(size - 1, -1, -1):

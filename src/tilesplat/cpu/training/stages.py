@@ -72,7 +72,7 @@ class CpuLists:
             np.zeros(1, np.int64),
         )
         threads.run(
-            lambda _: kernel(*shared, np.empty(len(order.splats), np.int32), *rest),
+            lambda _: kernel(*shared, bins.new_band(order), *rest),
             min(threads.thread_count(), count // _BINS_PER_THREAD + 1),
         )
 
