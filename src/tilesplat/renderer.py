@@ -12,7 +12,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tilesplat.core.arrays import Array, as_rigid
+from tilesplat.core.arrays import as_poses
 from tilesplat.core.backend import LEAST_BUDGET, Backend, Shot
 from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, Background, MeshBuffer, Sky, as_background
@@ -183,7 +183,7 @@ class Renderer:
         self, cameras: Any, background: object, mesh: Meshes, poses: ArrayLike | None
     ) -> Iterator[Shot]:
         behind = BLACK if background is None else as_background(background)
-        matrices = None if poses is None else _as_poses(poses, self._scene_count)
+        matrices = None if poses is None else as_poses(poses, self._scene_count)
         if not hasattr(cameras, "__iter__"):
             raise InputError(f"expected a Camera or several, not {type(cameras).__name__}")
         meshes = None if mesh is None or isinstance(mesh, MeshBuffer) else iter(mesh)
@@ -231,15 +231,6 @@ def _as_budget(size: Any) -> int | None:
     if not (isinstance(size, Real) and LEAST_BUDGET <= float(size) < math.inf):
         raise InputError(f"memory_budget is in bytes, and at least {LEAST_BUDGET:,}; got {size!r}")
     return int(float(size))
-
-
-def _as_poses(poses: Any, scene_count: int) -> list[Array]:
-    if not hasattr(poses, "__len__"):
-        raise InputError(f"poses must be 4×4 matrices, not {type(poses).__name__}")
-    listed = [poses] if len(poses) and np.ndim(poses[0]) == 1 else poses
-    if len(listed) != scene_count:
-        raise InputError(f"there are {scene_count} scene(s) but {len(listed)} pose(s)")
-    return [as_rigid("a pose", pose) for pose in listed]
 
 
 def _check_images(camera: Camera, background: Background, mesh: object) -> None:

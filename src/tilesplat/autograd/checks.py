@@ -1,14 +1,12 @@
 """Checks of shapes and numbers, which never wait for a device."""
 
 import math
-import operator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from tilesplat.autograd.projection import Projection
-from tilesplat.core.camera import MAX_SIDE
 from tilesplat.core.errors import InputError, LimitError
 from tilesplat.core.scene import MAX_SH_DEGREE
 
@@ -38,18 +36,6 @@ def _fits(sizes: tuple[int, ...], shape: tuple[int | str, ...]) -> bool:
 def check_count(count: int) -> None:
     if count > MAX_SPLATS:
         raise LimitError(f"{count:,} splats are past the limit of {MAX_SPLATS:,}")
-
-
-def checked_side(name: str, value: Any) -> int:
-    try:
-        side = operator.index(value)
-    except TypeError:
-        raise InputError(f"{name} must be a whole number, not {value!r}") from None
-    if side < 1:
-        raise InputError(f"{name} must be at least 1, not {side}")
-    if side > MAX_SIDE:
-        raise LimitError(f"{name} is {side:,}, past the limit of {MAX_SIDE:,}")
-    return side
 
 
 def check_numbers(

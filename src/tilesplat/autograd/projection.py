@@ -10,10 +10,9 @@ from torch.autograd.function import once_differentiable
 from tilesplat.autograd.devices import stages_for
 from tilesplat.core.training import RECORD, ROW_MULTIPLE, Screen, Splats, Viewpoint
 from tilesplat.maths import training_view as at
-from tilesplat.maths.view import FAR, FILTER, NEAR, POSITION, ROTATION, SCALE
+from tilesplat.maths.view import FAR, FARTHEST, FILTER, NEAR, POSITION, ROTATION, SCALE
 
 _SUM_ROWS = 64  # The camera's gradient is summed in this many parts, so that few atomics meet.
-_HUGE = 3e38
 
 
 class Projection(NamedTuple):
@@ -22,7 +21,7 @@ class Projection(NamedTuple):
     width: int
     height: int
     near: float
-    far: float = _HUGE
+    far: float = FARTHEST
     lens: str = "pinhole"
     coefficients: int = 0
     antialiased: bool = False
@@ -76,7 +75,7 @@ def _settings(how: Projection, covariances: bool, own_eye: bool, device: torch.d
     values = {
         SCALE: how.scale,
         NEAR: how.near,
-        FAR: min(how.far, _HUGE),
+        FAR: min(how.far, FARTHEST),
         FILTER: how.filter_size,
         at.OWN_EYE: own_eye,
         at.PARALLEL: how.lens == "orthographic" and not own_eye,

@@ -11,6 +11,7 @@ from tilesplat.autograd import checks
 from tilesplat.autograd.blending import Blending, blend, without_invalid
 from tilesplat.autograd.checks import check_tensor
 from tilesplat.autograd.projection import Projection, project
+from tilesplat.core.camera import checked_side
 from tilesplat.core.errors import InputError
 from tilesplat.core.options import check_choice
 from tilesplat.core.training import Splats
@@ -72,7 +73,7 @@ def render(
     check_tensor("world_to_camera", pose, 4, 4)
     check_tensor("K", K, 3, 3)
     check_choice("lens", lens, MODELS)
-    size = checks.checked_side("width", width), checks.checked_side("height", height)
+    size = checked_side("width", width), checked_side("height", height)
     how = Projection(*size, near, far, lens, coefficients, antialiased, filter_size)
     how = how._replace(radial_depth=True) if lens == "fisheye" else how
     checks.check_numbers(how)

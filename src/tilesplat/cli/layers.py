@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from tilesplat.cli.flags import flag, parse_color
-from tilesplat.core.arrays import Array, as_array, as_rigid
+from tilesplat.core.arrays import Array, as_array, as_poses
 from tilesplat.core.compositing import MeshBuffer, Sky
 from tilesplat.core.errors import FormatError, InputError
 from tilesplat.core.scene import Scene
@@ -60,7 +60,7 @@ class LayerFlags:
             return None
         (poses,) = _read_arrays(self.poses)
         poses = as_array("--poses", poses[None] if poses.ndim == 2 else poses, (count, "4", 4))
-        return np.array([as_rigid("a pose", pose) for pose in poses])
+        return np.array(as_poses(poses, count))
 
     def mesh_buffer(self) -> MeshBuffer | None:
         return None if self.mesh is None else MeshBuffer(*_read_arrays(self.mesh, "rgb", "depth"))

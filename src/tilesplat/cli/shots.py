@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -76,10 +77,7 @@ class CameraFlags:
             )
             path_fps = None
         else:
-            views, path_fps = (
-                formats.load_cameras(self.cameras, dataparser=self.dataparser, scene=scene_path),
-                _rate_of(self.cameras),
-            )
+            views, path_fps = self._given(self.cameras, scene_path)
             framing = frame_scene(scenes, views)
             views = [self._adjusted(view, size, framing) for view in self._picked(views)]
         fps = self.fps or path_fps or _FPS
@@ -92,6 +90,15 @@ class CameraFlags:
                 orbit(views[0], framing.target, framing.up, count), [""] * count, fps, framing.up
             )
         return Shots(smooth_path(views, count, timed=bool(path_fps)), [""] * count, fps, framing.up)
+
+    def _given(self, file: Path, scene_path: Path) -> tuple[list[Camera], float | None]:
+        """The cameras, and their frame rate if they are the frames of a path."""
+        cameras, fps = [], None
+        with suppress(FormatError):
+            cameras, fps = formats.load_camera_path(file) if file.is_file() else ([], None)
+        if self.dataparser or not cameras:
+            cameras = formats.load_cameras(file, dataparser=self.dataparser, scene=scene_path)
+        return cameras, fps
 
     def _framed(
         self,
@@ -157,14 +164,6 @@ def cameras_beside(scene_path: Path) -> list[Camera]:
     if cameras:
         say(f"found cameras in {found}")
     return cameras
-
-
-def _rate_of(cameras: Path) -> float | None:
-    """The frame rate, if the cameras are the frames of a path."""
-    try:
-        return formats.load_camera_path(cameras).fps if cameras.is_file() else None
-    except FormatError:
-        return None
 
 
 def _frame_count(fps: float, seconds: float) -> int:

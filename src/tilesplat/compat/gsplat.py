@@ -13,6 +13,7 @@ from tilesplat.autograd.blending import Blending, blend, without_invalid
 from tilesplat.autograd.checks import check_tensor
 from tilesplat.autograd.projection import Projection, project
 from tilesplat.compat.gsplat_meta import Layout, Meta, joined
+from tilesplat.core.camera import checked_side
 from tilesplat.core.errors import InputError
 from tilesplat.core.options import check_choice
 from tilesplat.core.training import Screen, Splats
@@ -88,7 +89,7 @@ def rasterization(
         check_tensor(
             "backgrounds", backgrounds, *shape, colors.shape[-1] if "RGB" in render_mode else "D"
         )
-    size = checks.checked_side("width", width), checks.checked_side("height", height)
+    size = checked_side("width", width), checked_side("height", height)
     how = Projection(
         *size,
         near_plane,
@@ -100,7 +101,7 @@ def rasterization(
         least_radius=radius_clip,
     )
     checks.check_numbers(how, "near_plane", "far_plane", "eps2d")
-    tile_size = checks.checked_side("tile_size", tile_size)
+    tile_size = checked_side("tile_size", tile_size)
 
     all_colors = _for_each_image(colors, shape, colors.ndim - (3 if coefficients else 2))
     inputs = (

@@ -17,7 +17,7 @@ from torch import Tensor
 from tilesplat.autograd.blending import Blending, blend
 from tilesplat.autograd.checks import check_tensor
 from tilesplat.autograd.projection import Projection, project
-from tilesplat.core.camera import intrinsic_matrix
+from tilesplat.core.camera import checked_side, intrinsic_matrix
 from tilesplat.core.errors import InputError
 from tilesplat.core.training import Splats
 
@@ -149,8 +149,8 @@ def _colors(means: Tensor, plain: Any, dc: Any, shs: Any, degree: int) -> tuple[
 
 
 def _size(settings: GaussianRasterizationSettings) -> tuple[int, int]:
-    width = checks.checked_side("image_width", settings.image_width)
-    return width, checks.checked_side("image_height", settings.image_height)
+    width = checked_side("image_width", settings.image_width)
+    return width, checked_side("image_height", settings.image_height)
 
 
 def _intrinsics(

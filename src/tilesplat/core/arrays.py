@@ -65,13 +65,30 @@ def as_rigid(name: str, value: object) -> Array:
     return rigid
 
 
+def as_poses(poses: Any, scene_count: int) -> list[Array]:
+    """A rigid matrix for each scene. That of a single scene need not be in a list."""
+    if not hasattr(poses, "__len__"):
+        raise InputError(f"poses must be 4×4 matrices, not {type(poses).__name__}")
+    listed = [poses] if len(poses) and np.ndim(poses[0]) == 1 else poses
+    if len(listed) != scene_count:
+        raise InputError(f"there are {scene_count} scene(s) but {len(listed)} pose(s)")
+    return [as_rigid("a pose", pose) for pose in listed]
+
+
+def to_unit(values: Array) -> Array:
+    """As float32. Unsigned integers are scaled to 0..1."""
+    if values.dtype.kind == "u":
+        return np.divide(values, np.iinfo(values.dtype).max, dtype=np.float32)
+    return values.astype(np.float32, copy=False)
+
+
 def as_image(name: str, value: object) -> Array:
     """A float32 [H, W, 3] copy of an image. Unsigned integers are scaled to 0..1."""
     array = as_array(name, value, ("H", "W", 3))
     if array.size == 0:
         raise InputError(f"{name} has no pixels")
     if array.dtype.kind == "u":
-        image = np.divide(array, np.iinfo(array.dtype).max, dtype=np.float32, order="C")
+        image = np.ascontiguousarray(to_unit(array))
     elif not np.isfinite(image := np.array(array, np.float32, order="C")).all():
         raise InputError(f"{name} holds a NaN or an infinity")
     image.flags.writeable = False

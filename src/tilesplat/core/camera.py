@@ -1,6 +1,7 @@
 """A camera: pose, intrinsics, image size, lens and clipping planes."""
 
 import math
+import operator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
@@ -50,8 +51,8 @@ class Camera:
         values = {
             "world_to_camera": pose,
             "K": matrix,
-            "width": _checked_side("width", self.width),
-            "height": _checked_side("height", self.height),
+            "width": checked_side("width", self.width),
+            "height": checked_side("height", self.height),
             "rotation": tuple(pose[:3, :3].ravel().tolist()),
             "position": tuple(np.linalg.solve(pose[:3, :3], -pose[:3, 3]).tolist()),
             "intrinsics": tuple(matrix[(0, 1, 0, 1), (0, 1, 2, 2)].tolist()),
@@ -119,7 +120,7 @@ class Camera:
 
     def resized(self, width: int, height: int) -> Self:
         """The same view on another grid of pixels, stretched if the proportions differ."""
-        width, height = _checked_side("width", width), _checked_side("height", height)
+        width, height = checked_side("width", width), checked_side("height", height)
         stretch = np.diag([width / self.width, height / self.height, 1.0])
         return replace(self, K=stretch @ self.K, width=width, height=height)
 
@@ -157,10 +158,14 @@ def _checked_intrinsics(value: object) -> Array:
     return matrix
 
 
-def _checked_side(name: str, value: object) -> int:
-    side = float(as_finite(name, value, ()))
-    if side < 1 or not side.is_integer():
+def checked_side(name: str, value: Any) -> int:
+    """The width or the height of an image."""
+    try:
+        side: float = operator.index(value)
+    except TypeError:
+        side = float(as_finite(name, value, ()))
+    if side < 1 or side % 1:
         raise InputError(f"{name} must be a positive whole number of pixels, not {value}")
     if side > MAX_SIDE:
-        raise LimitError(f"{name} is {side:.0f} pixels; the limit is {MAX_SIDE}")
+        raise LimitError(f"{name} is {value} pixels; the limit is {MAX_SIDE}")
     return int(side)

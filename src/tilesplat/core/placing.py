@@ -6,6 +6,7 @@ from tilesplat.core.errors import LimitError
 from tilesplat.core.scene import Scene
 
 LEAST_LENGTH, MOST_LENGTH = 1e-16, 1e17  # Float32 must hold their squares.
+HUGE = 1e37  # Outliers are held within this, so that sums of a few still fit a float32.
 
 
 def origin_of(scene: Scene) -> tuple[float, ...]:

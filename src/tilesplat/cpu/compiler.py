@@ -1,6 +1,7 @@
 """How the CPU's kernels are compiled and cached."""
 
 import hashlib
+import logging
 import pickle
 import zlib
 from collections.abc import Callable
@@ -39,7 +40,7 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}, "_n
 def _digest_of_sources(folder: Path) -> str:
     """Of all that a kernel in `folder` can inline."""
     here = Path(__file__).parent
-    layouts = (here.parent / "core" / name for name in ("levels.py", "training.py"))
+    layouts = (here.parent / "core" / name for name in ("levels.py", "placing.py", "training.py"))
     shared = *here.parent.glob("maths/*.py"), *layouts
     paths = sorted({*folder.glob("*.py"), *here.glob("*.py"), *shared})
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
@@ -97,11 +98,18 @@ class _ForgivingCache(FunctionCache):
         # Numba's own method first imports all it needs to compile, SciPy too: a second's work.
         rtsys.initialize(context)
         with suppress(OSError):
-            return self._load_overload(signature, context)
+            if (found := self._load_overload(signature, context)) is not None:
+                return found
+        _announce_compiling()
 
     def save_overload(self, *entry: Any) -> None:
         with suppress(OSError):
             super().save_overload(*entry)
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("tilesplat").info("compiling, once for this CPU")
 
 
 def _cached(compiled: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.levels import Levels
-from tilesplat.core.placing import origin_of
+from tilesplat.core.placing import HUGE, origin_of
 from tilesplat.core.scene import Scene
 from tilesplat.cpu import threads
 from tilesplat.cpu.budget import Budget, memory_bytes
@@ -20,7 +20,6 @@ DC_GAIN = 4.0  # The first coefficient is stored this much smaller, which suits 
 _BATCH = 16  # Clusters at a time: few enough for the temporaries to stay in cache.
 _MOST_THREADS = 4  # More would only queue for the GIL.
 _SCENE_PART = 2 / 3  # of the budget. Frames write to the rest, which costs more in a file.
-_HUGE = 1e37
 NO_FEATURES = np.empty((0, 0), np.float32)
 
 
@@ -148,10 +147,10 @@ def _quantised(values: Array, dtype: Any) -> Array:
 
 
 def _pack_geometry(part: Clusters, scene: Scene, order: Array, origin: tuple[float, ...]) -> None:
-    part.means[:] = (_planes(scene.means, order) - np.array(origin)[:, None]).clip(-_HUGE, _HUGE)
+    part.means[:] = (_planes(scene.means, order) - np.array(origin)[:, None]).clip(-HUGE, HUGE)
     quats = _planes(scene.quats, order)
     part.quats[:] = _quantised(quats / np.abs(quats).max(axis=1, keepdims=True), part.quats.dtype)
-    scales = np.minimum(np.abs(_planes(scene.scales, order)), np.float32(_HUGE))
+    scales = np.minimum(np.abs(_planes(scene.scales, order)), np.float32(HUGE))
     halved = part.scales.dtype == np.uint16
     part.scales[:] = (scales.view(np.uint32) + 0x8000) >> 16 if halved else scales
     part.opacities[:] = _quantised(scene.opacities[order].clip(0, 1), part.opacities.dtype)

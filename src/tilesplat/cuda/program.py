@@ -7,8 +7,9 @@ from typing import NamedTuple
 from tilesplat.core.lens import WIDE_MODELS
 from tilesplat.core.options import Settings
 from tilesplat.cuda.kernels import blend, cull, fill, plan, project, sort
-from tilesplat.cuda.kernels.blend_variant import TILES, BlendVariant
+from tilesplat.cuda.kernels.blend_variant import BlendVariant
 from tilesplat.cuda.kernels.encoding import Encoding
+from tilesplat.cuda.kernels.layout import TILES
 from tilesplat.cuda.kernels.sort_run import SortVariant
 from tilesplat.cuda.toolchain.kernel import Kernel
 

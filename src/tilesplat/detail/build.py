@@ -8,12 +8,12 @@ from tilesplat.core import levels as at
 from tilesplat.core.arrays import Array
 from tilesplat.core.levels import BRANCHES, NODE, Levels
 from tilesplat.core.options import PRESETS
-from tilesplat.core.placing import origin_of
+from tilesplat.core.placing import HUGE, origin_of
 from tilesplat.core.scene import Scene
 from tilesplat.cpu import threads
 from tilesplat.detail import coverage
 from tilesplat.detail.merging import merge
-from tilesplat.detail.splats import HUGE, Splats
+from tilesplat.detail.splats import Splats
 from tilesplat.maths.clusters import valid_first
 
 _BATCH = 16 * BRANCHES  # nodes to merge

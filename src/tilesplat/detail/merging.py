@@ -6,10 +6,11 @@ import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.levels import NODE
+from tilesplat.core.placing import HUGE
 from tilesplat.cpu.compiler import inline, kernel
 from tilesplat.cpu.primitives import Pointer, at, local
 from tilesplat.detail.grouping import MOST, group
-from tilesplat.detail.splats import HUGE, Splats, covariance_of, diagonalise
+from tilesplat.detail.splats import Splats, covariance_of, diagonalise
 
 # A group's sums, in float64.
 _MASS, _HEAVIEST, _COVARIANCE, _SUMS = 0, 1, 2, 8

@@ -13,7 +13,6 @@ from tilesplat.maths.vectors import Quat, axes_of
 
 Symmetric = tuple[float, float, float, float, float, float]  # xx, yy, zz, yz, zx, xy
 
-HUGE = 1e37  # Sums of a few such values still fit a float32.
 _MOST_SWEEPS = 12
 
 

@@ -15,6 +15,7 @@ from tilesplat.farm.actors import hire
 from tilesplat.farm.devices import Devices
 from tilesplat.farm.job import Job, Task, Watcher
 from tilesplat.farm.journal import Journal, Sizes
+from tilesplat.formats.atomic import sweep
 from tilesplat.formats.images import DEPTH_SCALE
 from tilesplat.tools.sequences import Export, file_stems
 
@@ -85,7 +86,7 @@ class FolderRun:
         if self.remaining:
             yield from self._here(devices, watch_stats) if ray is None else self._on(ray, devices)
         if self.tasks and (self._resume or ray is not None):
-            self._journal.sweep(self._files())
+            sweep(self._journal.folder, self._files())
 
     def _here(self, devices: Devices, watch_stats: Watcher | None) -> Iterator[Sizes]:
         with self._job.open(devices) as pool:

@@ -6,8 +6,6 @@ not count, since another job may have left it.
 """
 
 import json
-import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +20,6 @@ Sizes = dict[str, int]  # in bytes, by file name
 
 _AFRESH = "use another folder, or leave out resume to draw every frame again"
 _DIFFERENCES = {"scene": "another scene", "cameras": "other cameras", "options": "other options"}
-_PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{8}(\.\w+)")  # as `atomic_output` names them
 
 
 class Journal:
@@ -66,13 +63,6 @@ class Journal:
         with suppress(FileNotFoundError), self.path.open() as file:
             return file.readline() == _line(self._header)
         return False
-
-    def sweep(self, files: Iterable[str]) -> None:
-        """Remove what killed processes had half written of these files."""
-        own = {(Path(name).stem[:40], Path(name).suffix) for name in files}
-        for name in os.listdir(self.folder):
-            if (match := _PARTIAL.fullmatch(name)) and match.groups() in own:
-                (self.folder / name).unlink(missing_ok=True)
 
     def _check(self, line: bytes) -> None:
         try:

@@ -2,13 +2,17 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tilesplat.core.errors import InputError
+
+_STEM = 40  # characters that a temporary file keeps of its target's name
+_TEMPORARY = re.compile(r"\.(.+)\.[0-9a-f]{8}(\.\w+)")
 
 
 @contextmanager
@@ -24,7 +28,9 @@ def atomic_output(path: str | os.PathLike[str]) -> Iterator[Path]:
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a device or a pipe, and the output must be a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}{Path(path).suffix}")
+    temporary = target.with_name(
+        f".{target.stem[:_STEM]}.{secrets.token_hex(4)}{Path(path).suffix}"
+    )
     try:
         temporary.touch(exist_ok=False)
     except OSError as error:
@@ -36,3 +42,11 @@ def atomic_output(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def sweep(folder: Path, names: Iterable[str]) -> None:
+    """Remove what killed processes had half written of these files."""
+    own = {(Path(name).stem[:_STEM], Path(name).suffix) for name in names}
+    for name in os.listdir(folder):
+        if (match := _TEMPORARY.fullmatch(name)) and match.groups() in own:
+            (folder / name).unlink(missing_ok=True)

@@ -46,7 +46,7 @@ def log_scales(scales: Array) -> Array:
     return np.maximum(np.log(np.abs(scales)), _LOG_OF_ZERO)
 
 
-def to_bytes(values: Array) -> Array:
+def nearest_byte(values: Array) -> Array:
     """Rounded, and held within 0 to 255."""
     return np.rint(values).clip(0, 255).astype(np.uint8)
 

@@ -17,6 +17,7 @@ from tilesplat.core.scene import MAX_SH_DEGREE, ColorSpace, Extras, Metadata, Sc
 from tilesplat.formats import rotations
 from tilesplat.formats.blocks import for_blocks, times_in_threads
 from tilesplat.formats.codes import dc_of, rgb_of
+from tilesplat.formats.pixels import to_linear, to_srgb
 
 _FAR = 1000  # Past this many radii from the origin, positions become float64.
 _NORMALS = ("nx", "ny", "nz")
@@ -140,18 +141,13 @@ def convert_colors(scene: Scene, space: ColorSpace) -> Scene:
     metadata = scene.metadata
     if space == metadata.color_space:
         return scene.replace()
-    base = rgb_of(scene.sh[:, :1]).clip(0)
+    curve = to_srgb if space == "srgb" else to_linear
     with np.errstate(all="ignore"):
-        if space == "srgb":
-            curve = 1.055 * base ** (1 / 2.4) - 0.055
-            slope = (curve + 0.055) / (2.4 * base)
-            straight, gain = base <= 0.0031308, 12.92
-        else:
-            curve = ((base + 0.055) / 1.055) ** 2.4
-            slope = 2.4 * curve / (base + 0.055)
-            straight, gain = base <= 0.04045, 1 / 12.92
-        sh = scene.sh * np.where(straight, gain, slope)
-        sh[:, :1] = dc_of(np.where(straight, gain * base, curve))
+        base = rgb_of(scene.sh[:, :1].astype(np.float64)).clip(0)
+        step = 1e-8 * (base + 1e-3)
+        slope = (curve(base + step) - curve(base)) / step
+        sh = scene.sh * slope.astype(np.float32)
+        sh[:, :1] = dc_of(curve(base))
     blend = metadata.blend_space or metadata.color_space
     return scene.replace(sh=sh, metadata=replace(metadata, color_space=space, blend_space=blend))
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tilesplat.core.arrays import Array
+from tilesplat.core.arrays import Array, to_unit
 from tilesplat.core.errors import import_extra
 from tilesplat.formats.blocks import by_strips
-from tilesplat.formats.pixels import straight, to_linear, to_unit
+from tilesplat.formats.pixels import straight, to_linear
 
 _CHANNELS = {"rgb": "RGB", "rgba": "RGBA", "normals": "RGB", "alpha": "A"}
 

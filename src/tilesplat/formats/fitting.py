@@ -5,27 +5,14 @@ import numpy as np
 from tilesplat.core.arrays import Array
 from tilesplat.core.errors import LimitError
 from tilesplat.core.scene import Scene
-from tilesplat.formats.blocks import for_blocks
+from tilesplat.maths.clusters import morton_order
 
-_BITS = 16
 _COARSEST = 1 / 64  # of the scene's radius
 
 
 def spatial_order(scene: Scene) -> Array:
-    """Morton order, on a grid that widens away from the bulk so that outliers cost it nothing."""
-    centre, radius = scene.bulk
-    cells = np.arange(1 << _BITS, dtype=np.uint64)
-    spread = sum((cells >> bit & 1) << 3 * bit for bit in range(_BITS))
-    keys = np.zeros(len(scene), np.uint64)
-
-    def encode(block: slice) -> None:
-        for axis in range(3):
-            offsets = (scene.means[block, axis] - centre[axis]) / radius
-            unit = (np.arcsinh(offsets) / 32 + 0.5).clip(0, 1)
-            keys[block] |= np.take(spread, (unit * (len(cells) - 1)).astype(np.intp)) << axis
-
-    for_blocks(encode, len(scene))
-    return np.argsort(keys)
+    """Out to 1,500 radii, since a far sky too must be stored among its neighbours."""
+    return morton_order(scene, log_range=8)
 
 
 def check_step(scene: Scene, step: float) -> None:

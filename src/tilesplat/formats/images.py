@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from tilesplat.core.arrays import Array, as_array
+from tilesplat.core.arrays import Array, as_array, to_unit
 from tilesplat.core.errors import FormatError, InputError, LimitError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import check_choice
@@ -16,7 +16,7 @@ from tilesplat.formats import exr, png
 from tilesplat.formats.atomic import atomic_output
 from tilesplat.formats.blocks import by_strips
 from tilesplat.formats.checks import as_path
-from tilesplat.formats.pixels import opaque_picture, rounded, straight, to_bytes, to_unit
+from tilesplat.formats.pixels import opaque_picture, rounded, straight, to_bytes
 
 SHAPES: dict[str, tuple[int | str, ...]] = {
     "rgb": ("H", "W", 3),

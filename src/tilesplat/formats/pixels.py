@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from tilesplat.core.arrays import Array
+from tilesplat.core.arrays import Array, to_unit
 from tilesplat.formats.blocks import by_strips
 
 
@@ -17,13 +17,6 @@ def rounded(values: Array) -> Array:
     return (to_unit(values).clip(0, 1) * np.float32(255) + np.float32(0.5)).astype(np.uint8)
 
 
-def to_unit(image: Array) -> Array:
-    """An image as float32. Unsigned integers are scaled to 0..1."""
-    if image.dtype.kind == "u":
-        return np.divide(image, np.iinfo(image.dtype).max, dtype=np.float32)
-    return image.astype(np.float32, copy=False)
-
-
 def straight(color: Array, alpha: Array) -> Array:
     """Colour that is no longer multiplied by its alpha."""
     return color / np.where(alpha > 0, alpha, np.float32(1))
@@ -31,6 +24,11 @@ def straight(color: Array, alpha: Array) -> Array:
 
 def to_linear(srgb: Array) -> Array:
     return np.where(srgb > 0.04045, ((srgb.clip(min=0) + 0.055) / 1.055) ** 2.4, srgb / 12.92)
+
+
+def to_srgb(linear: Array) -> Array:
+    curve = 1.055 * linear.clip(min=0) ** (1 / 2.4) - 0.055
+    return np.where(linear > 0.0031308, curve, linear * 12.92)
 
 
 def opaque_picture(pixels: Array) -> Image.Image:

@@ -49,8 +49,10 @@ def write(scene: Scene, file: BinaryIO) -> list[str]:
     def encode(block: slice) -> Array:
         rows = np.empty(block.stop - block.start, _RECORD)
         rows["mean"], rows["scale"] = scene.means[block], np.abs(scene.scales[block])
-        rows["rgba"] = codes.to_bytes(255 * np.column_stack([rgb[block], scene.opacities[block]]))
-        rows["quat"] = codes.to_bytes(128 * unit(scene.quats[block]) + 128)
+        rows["rgba"] = codes.nearest_byte(
+            255 * np.column_stack([rgb[block], scene.opacities[block]])
+        )
+        rows["quat"] = codes.nearest_byte(128 * unit(scene.quats[block]) + 128)
         return rows
 
     file.writelines(rows.data for rows in in_threads(encode, blocks(len(scene))))

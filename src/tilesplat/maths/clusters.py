@@ -6,14 +6,13 @@ from tilesplat.core.arrays import Array
 from tilesplat.core.scene import Scene
 
 _BATCH = 1 << 16  # Small enough for the temporaries to stay in cache.
-_LOG_RANGE = 5.0  # Positions are told apart out to sinh(5) = 74 times the scene's radius.
 
 
-def morton_order(scene: Scene) -> Array:
+def morton_order(scene: Scene, log_range: float = 5.0) -> Array:
     """[N] int32: the user's index of each splat along a Morton curve.
 
     Coordinates are compressed by arsinh about the bulk of the scene, so far outliers cost the
-    rest no resolution.
+    rest no resolution. They are told apart out to sinh(`log_range`) radii: 74 by default.
     """
     index_bits = max(len(scene) - 1, 1).bit_length()
     axis_bits = min((64 - index_bits) // 3, 14)
@@ -27,7 +26,7 @@ def morton_order(scene: Scene) -> Array:
             for axis, table in enumerate(spread_by_axis):
                 offset = scene.means[start : start + _BATCH, axis] - centre[axis]
                 unit = np.arcsinh(offset.astype(np.float32) / np.float32(radius))
-                cell = (unit + _LOG_RANGE) * (len(cells) / (2 * _LOG_RANGE))
+                cell = (unit + log_range) * (len(cells) / (2 * log_range))
                 keys[start : start + _BATCH] |= table.take(cell.astype(np.int32), mode="clip")
     keys.sort()
     keys &= (1 << index_bits) - 1

@@ -8,7 +8,7 @@ reach² = log₂(opacity / alpha cut-off).
 import math
 
 from tilesplat.maths.scalar import ONE, ZERO, Vec3, f32, scalar
-from tilesplat.maths.vectors import Axes, along, cross, dot, scaled
+from tilesplat.maths.vectors import Axes, along, cross, dot, scaled, times
 
 Shape = tuple[float, float, float]  # a, b, c
 
@@ -31,8 +31,7 @@ def shape_of(
     determinant is taken as a sum of squares, so that a thin splat loses nothing to cancellation.
     """
     wide, tall = along(axes, x_gradient), along(axes, y_gradient)
-    wide = (wide[0] * scales[0], wide[1] * scales[1], wide[2] * scales[2])
-    tall = (tall[0] * scales[0], tall[1] * scales[1], tall[2] * scales[2])
+    wide, tall = times(wide, scales), times(tall, scales)
     blur = max(filter_size, LEAST_VARIANCE)
     inverse_sigma_y = ONE / math.sqrt(dot(tall, tall) + blur)
     tall = scaled(tall, inverse_sigma_y)

@@ -12,7 +12,8 @@ from tilesplat.core.lens import Lens
 from tilesplat.maths import distortions
 from tilesplat.maths.view import LENS, VIEW_LENGTH
 
-JACOBIAN_MARGIN = 0.15  # Jacobians are taken no further outside the image than this.
+# Jacobians are taken within the widened image, which runs between these fractions of each side.
+BEFORE, AFTER = -0.15, 1.15
 
 POLYNOMIALS: dict[str, Callable[..., Any]] = {
     "opencv": distortions.rational,
@@ -33,10 +34,9 @@ def lens_values(
     `fold_radius`. Any other's are the least and most u, then v, of the widened image.
     """
     fx, fy, cx, cy = intrinsics
-    low, high = -JACOBIAN_MARGIN, 1 + JACOBIAN_MARGIN
     limits = (
-        *((low * width - cx) / fx, (high * width - cx) / fx),
-        *((low * height - cy) / fy, (high * height - cy) / fy),
+        *((BEFORE * width - cx) / fx, (AFTER * width - cx) / fx),
+        *((BEFORE * height - cy) / fy, (AFTER * height - cy) / fy),
     )
     if lens.model in (*POLYNOMIALS, "fov", "division"):
         limits = (float(width), float(height), fold_radius(lens) ** 2, 0.0)

@@ -1,7 +1,7 @@
 """Lenses: where a point in camera axes lands, in pixels, and the Jacobian there.
 
 Far outside the image a Jacobian grows faster than the distance does, and would smear a splat back
-over it. So it is taken at the edge of the image widened by `JACOBIAN_MARGIN`.
+over it. So it is taken at the edge of a widened image; see lens_limits.py.
 """
 
 import math
@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from tilesplat.maths import distortions
 from tilesplat.maths.distortions import Distorted
-from tilesplat.maths.lens_limits import JACOBIAN_MARGIN
+from tilesplat.maths.lens_limits import AFTER, BEFORE
 from tilesplat.maths.scalar import ONE, ZERO, Floats, Vec3, f32, scalar
 from tilesplat.maths.vectors import dot, mix, scaled
 from tilesplat.maths.view import CENTRE, FOCAL, LENS, LIMITS
@@ -18,7 +18,6 @@ from tilesplat.maths.view import CENTRE, FOCAL, LENS, LIMITS
 Projection = tuple[bool, float, float, Vec3, Vec3]
 LensFunction = Callable[[Floats, Vec3], Projection]
 
-_BEFORE, _AFTER = f32(-JACOBIAN_MARGIN), f32(1 + JACOBIAN_MARGIN)
 _POLE = f32(1e-6)  # The least angle from a pole at which an azimuth is taken.
 
 
@@ -109,8 +108,8 @@ def _anchor(view: Floats, u: float, v: float, x: float, y: float) -> tuple[float
     """The ideal point at which to take the Jacobian, given that (u, v) is distorted to (x, y)."""
     fx, fy, cx, cy = view[FOCAL], view[FOCAL + 1], view[CENTRE], view[CENTRE + 1]
     width, height = view[LIMITS], view[LIMITS + 1]
-    edge_x = min(max(x, (_BEFORE * width - cx) / fx), (_AFTER * width - cx) / fx)
-    edge_y = min(max(y, (_BEFORE * height - cy) / fy), (_AFTER * height - cy) / fy)
+    edge_x = min(max(x, (f32(BEFORE) * width - cx) / fx), (f32(AFTER) * width - cx) / fx)
+    edge_y = min(max(y, (f32(BEFORE) * height - cy) / fy), (f32(AFTER) * height - cy) / fy)
     shrink = math.sqrt((u * u + v * v + f32(1e-18)) / (x * x + y * y + f32(1e-18)))
     return u if edge_x == x else edge_x * shrink, v if edge_y == y else edge_y * shrink
 

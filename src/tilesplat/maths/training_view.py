@@ -5,9 +5,9 @@ The host writes the settings. The camera is filled in where its tensors are, so 
 
 import math
 
-from tilesplat.maths.lens_limits import JACOBIAN_MARGIN
+from tilesplat.maths.lens_limits import AFTER, BEFORE
 from tilesplat.maths.scalar import ONE, ZERO, Floats, Vec3, f32, scalar
-from tilesplat.maths.vectors import combine, cross, dot, put_vec3, scaled, vec3_at
+from tilesplat.maths.vectors import cofactors_of, combine, dot, put_vec3, scaled, vec3_at
 from tilesplat.maths.view import CENTRE, FOCAL, LIMITS, POSITION, ROTATION, VIEW_LENGTH
 
 # A splat is shaded along mean·(1 − PARALLEL) − EYE. Flags are 0 or 1.
@@ -31,8 +31,6 @@ LOG_ALPHA_CUTOFF = f32(-math.log2(255))
 # The gradient of a view: its rotation (9), position (3), fx, fy, cx, cy, and eye (3).
 GRADIENT_LENGTH = 19
 
-_BEFORE, _AFTER = f32(-JACOBIAN_MARGIN), f32(1 + JACOBIAN_MARGIN)
-
 
 @scalar
 def place_camera(
@@ -41,7 +39,7 @@ def place_camera(
     """Fills in the camera. The pose, with strides `row` and `column`, need not be rigid."""
     rows = _every(pose, 0, column), _every(pose, row, column), _every(pose, 2 * row, column)
     translation = _every(pose, 3 * column, row)
-    adjugate = cross(rows[1], rows[2]), cross(rows[2], rows[0]), cross(rows[0], rows[1])
+    adjugate = cofactors_of(rows)
     position = scaled(combine(adjugate, translation), -ONE / dot(rows[0], adjugate[0]))
     eye = scaled(rows[2], -ONE) if view[PARALLEL] > ZERO else position
     if view[OWN_EYE] > ZERO:
@@ -54,7 +52,7 @@ def place_camera(
     for axis in range(2):
         focal, centre, side = intrinsics[4 * axis], intrinsics[3 * axis + 2], view[SIZE + axis]
         view[FOCAL + axis], view[CENTRE + axis] = focal, centre
-        first, last = (_BEFORE * side - centre) / focal, (_AFTER * side - centre) / focal
+        first, last = (f32(BEFORE) * side - centre) / focal, (f32(AFTER) * side - centre) / focal
         view[LIMITS + 2 * axis], view[LIMITS + 2 * axis + 1] = min(first, last), max(first, last)
 
 

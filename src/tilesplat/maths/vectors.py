@@ -71,6 +71,12 @@ def combine(axes: Axes, a: Vec3) -> Vec3:
 
 
 @scalar
+def cofactors_of(rows: Axes) -> Axes:
+    """The columns of a matrix's inverse, times its determinant."""
+    return cross(rows[1], rows[2]), cross(rows[2], rows[0]), cross(rows[0], rows[1])
+
+
+@scalar
 def axes_of(quat: Quat) -> Axes:
     """Where a quaternion of any length sends the x, y and z axes."""
     w, x, y, z = quat

@@ -21,6 +21,8 @@ LOG_CUTOFF = 27  # log₂ of the least alpha that counts
 LENS = 28  # 12: the lens's parameters
 VIEW_LENGTH = 40
 
+FARTHEST = 3e38  # that a plane can be: near the largest float32
+
 
 @scalar
 def camera_axes(view: Floats) -> Axes:

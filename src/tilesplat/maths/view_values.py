@@ -9,10 +9,10 @@ from tilesplat.core.backend import Shot
 from tilesplat.core.options import Settings
 from tilesplat.maths.lens_limits import lens_values
 from tilesplat.maths.scalar import Vec3
-from tilesplat.maths.vectors import combine, cross, dot
+from tilesplat.maths.vectors import cofactors_of, combine, dot
+from tilesplat.maths.view import FARTHEST
 
 _THREE_FLOATS = Struct("3f")
-_HUGE = 3e38  # Near the largest float32.
 
 
 def view_values(
@@ -35,8 +35,8 @@ def view_values(
         settings.scale * size_unit,
         *camera.intrinsics,
         *limits,
-        min(shot.near, _HUGE),
-        min(camera.far, _HUGE),
+        min(shot.near, FARTHEST),
+        min(camera.far, FARTHEST),
         settings.filter_size,
         math.log2(settings.alpha_cutoff),
         *parameters,
@@ -52,7 +52,7 @@ def _in_frame_of(
     r = rotation
     right, down, forward = (r[0], r[1], r[2]), (r[3], r[4], r[5]), (r[6], r[7], r[8])
     # By the true inverse, since a pose is only nearly a rotation.
-    cofactors = cross(rows[1], rows[2]), cross(rows[2], rows[0]), cross(rows[0], rows[1])
+    cofactors = cofactors_of(rows)
     scale = 1 / dot(rows[0], cofactors[0])
     offset = (position[0] - x) * scale, (position[1] - y) * scale, (position[2] - z) * scale
     turned = combine(rows, right) + combine(rows, down) + combine(rows, forward)

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_rigid
+from tilesplat.core.arrays import Array, as_poses
 from tilesplat.core.backend import Shot
 from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, MeshBuffer, Sky, as_background
-from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import NEAR_PER_RADIUS, Options, Settings, resolve
 from tilesplat.core.scene import Scene
@@ -38,7 +37,7 @@ def render(
     settings = resolve(scenes[0].metadata, options, "quality", names)
     near = NEAR_PER_RADIUS * scenes[0].bulk.radius if camera.near is None else camera.near
     behind = BLACK if background is None else as_background(background)
-    shot = Shot(camera, near, behind, mesh, _checked_poses(poses, len(scenes)))
+    shot = Shot(camera, near, behind, mesh, None if poses is None else as_poses(poses, len(scenes)))
     limit = np.full((camera.height, camera.width), np.inf) if mesh is None else mesh.depth
     with np.errstate(all="ignore"):
         splats = _sorted_splats(scenes, shot, settings)
@@ -48,16 +47,6 @@ def render(
     images["visible"][splats.indices] = True
     wanted = {"rgba", *settings.outputs}
     return Frame(camera, {name: image for name, image in images.items() if name in wanted})
-
-
-def _checked_poses(poses: ArrayLike | None, count: int) -> list[Array] | None:
-    if poses is None:
-        return None
-    matrices = np.asarray(poses)
-    matrices = matrices[None] if matrices.ndim == 2 else matrices
-    if len(matrices) != count:
-        raise InputError(f"there are {count} scene(s) but {len(matrices)} pose(s)")
-    return [as_rigid("a pose", pose) for pose in matrices]
 
 
 def _sorted_splats(scenes: list[Scene], shot: Shot, settings: Settings) -> Splats:

@@ -6,11 +6,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_array
+from tilesplat.core.arrays import Array, as_array, to_unit
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.formats.blocks import blocks, strips
-from tilesplat.formats.pixels import to_unit
 
 _WINDOW = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
 _WINDOW /= _WINDOW.sum()

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_rigid
+from tilesplat.core.arrays import Array, as_poses
 from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, Color
-from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Stats
 from tilesplat.core.options import Options, PresetName
 from tilesplat.core.scene import MAX_SH_DEGREE, Scene
@@ -59,13 +58,7 @@ class Stage:
         """Browsers go on seeing the old scene until the new one is prepared."""
         content = self.content if scene is None else self._prepared(scene)
         if poses is not None:
-            given = np.asarray(poses)
-            matrices = [as_rigid("a pose", each) for each in np.array(given, ndmin=3)]
-            if len(matrices) != len(content.scenes):
-                raise InputError(
-                    f"there are {len(content.scenes)} scene(s) but {len(matrices)} pose(s)"
-                )
-            content = replace(content, poses=np.array(matrices))
+            content = replace(content, poses=np.array(as_poses(poses, len(content.scenes))))
         self.content = content
 
     def draw(self, camera: Camera, look: Look, measure: bool = False) -> tuple[Array, Stats | None]:

@@ -10,7 +10,7 @@ import math
 
 from tilesplat.cuda.kernels import blend_exact, blend_tensor
 from tilesplat.cuda.kernels import layout as at
-from tilesplat.cuda.kernels.blend_variant import MASK_STRIDE, TILES, BlendVariant
+from tilesplat.cuda.kernels.blend_variant import MASK_STRIDE, BlendVariant
 from tilesplat.cuda.kernels.collectives import (
     first_to_arrive,
     transpose_bits,
@@ -20,6 +20,7 @@ from tilesplat.cuda.kernels.collectives import (
 )
 from tilesplat.cuda.kernels.fill import nearest_copy
 from tilesplat.cuda.kernels.hits import list_hits, tiles_touched
+from tilesplat.cuda.kernels.layout import TILES
 from tilesplat.cuda.kernels.pixels import (
     CLEAR,
     LIGHT,

@@ -22,8 +22,8 @@ from typing import Any
 import numpy as np
 
 from tilesplat.core.arrays import Array
-from tilesplat.cuda.kernels.blend_variant import TILES, BlendVariant
-from tilesplat.cuda.kernels.layout import TILE_COLUMNS, WARP
+from tilesplat.cuda.kernels.blend_variant import BlendVariant
+from tilesplat.cuda.kernels.layout import TILE_COLUMNS, TILES, WARP
 from tilesplat.cuda.kernels.pixels import DEPTH, Pixel, load_pixel, over
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant

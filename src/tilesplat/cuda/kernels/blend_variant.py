@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from tilesplat.cuda.kernels.fill import FillVariant
-from tilesplat.cuda.kernels.layout import TILE_COLUMNS, TILE_ROWS, WARP
+from tilesplat.cuda.kernels.layout import TILE_COLUMNS, TILE_ROWS, TILES, WARP
 
-TILES = TILE_COLUMNS * TILE_ROWS
 MASK_STRIDE = 35  # Odd, so that 32 lanes reach 32 banks; and a word to spare after each row.
 
 

@@ -10,6 +10,7 @@ from tilesplat.maths.view import VIEW_LENGTH
 WARP = 32
 CLUSTER = 32
 TILE_COLUMNS, TILE_ROWS = 8, 4  # in a bin
+TILES = TILE_COLUMNS * TILE_ROWS
 MAX_BINS, MAX_BINS_A_SIDE = 8192, 256  # in a window
 
 # frame: what the host says of each window.

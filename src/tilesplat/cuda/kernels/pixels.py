@@ -6,7 +6,8 @@ A layer holds one bin's pixels, tile by tile: as many quads of each as the outpu
 import math
 
 from tilesplat.cuda.kernels import layout as at
-from tilesplat.cuda.kernels.blend_variant import TILES, BlendVariant
+from tilesplat.cuda.kernels.blend_variant import BlendVariant
+from tilesplat.cuda.kernels.layout import TILES
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant
 from tilesplat.cuda.toolchain.primitives import Floats, Ints

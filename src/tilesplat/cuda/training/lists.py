@@ -10,6 +10,7 @@ from functools import cache
 from tilesplat.core.training import Paint, Pixels, Tensor
 from tilesplat.cuda.kernels import counting, fill, plan, sort
 from tilesplat.cuda.kernels import layout as at
+from tilesplat.cuda.kernels.layout import TILES
 from tilesplat.cuda.kernels.sort_run import SortVariant
 from tilesplat.cuda.kernels.windows import MOST_PAIRS, Window, fits, halves
 from tilesplat.cuda.toolchain.kernel import Kernel
@@ -17,7 +18,7 @@ from tilesplat.cuda.training import binning
 from tilesplat.cuda.training.blend import blend_raw
 from tilesplat.cuda.training.blend_backward import blend_backward
 from tilesplat.cuda.training.launcher import Launcher, Values
-from tilesplat.cuda.training.variants import BIN_HEIGHT, BIN_WIDTH, TILES, BinVariant, TileVariant
+from tilesplat.cuda.training.variants import BIN_HEIGHT, BIN_WIDTH, BinVariant, TileVariant
 
 _SORTING = SortVariant(12)
 SORT_KERNELS = (

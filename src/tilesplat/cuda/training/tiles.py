@@ -9,10 +9,11 @@ import math
 from tilesplat.core.training import RECORD
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.collectives import first_above, warp_index, warp_scan
+from tilesplat.cuda.kernels.layout import TILES
 from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant
 from tilesplat.cuda.toolchain.primitives import Floats, Ints
-from tilesplat.cuda.training.variants import BIN_HEIGHT, BIN_WIDTH, TILE, TILES, TileVariant
+from tilesplat.cuda.training.variants import BIN_HEIGHT, BIN_WIDTH, TILE, TileVariant
 from tilesplat.maths.scalar import f32
 from tilesplat.maths.training_view import LOG_ALPHA_CUTOFF
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from tilesplat.cuda.kernels.layout import TILE_COLUMNS, TILE_ROWS, WARP
 
 TILE = 8  # pixels a side
-TILES = TILE_COLUMNS * TILE_ROWS  # in a bin
 BIN_WIDTH, BIN_HEIGHT = TILE * TILE_COLUMNS, TILE * TILE_ROWS
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilesplat.core.arrays import Array
+from tilesplat.core.arrays import Array, to_unit
 from tilesplat.core.errors import FormatError
 from tilesplat.core.scene import MAX_SH_DEGREE, Metadata, Scene
 from tilesplat.formats import edit, in_place
@@ -90,7 +90,7 @@ def _from_accessors(document: Document, attributes: Json, indices: Accessor | No
         if name in attributes or "COLOR_0" not in attributes:
             return column(name, width).__getitem__
         color = column("COLOR_0", *(3, 4) if width == 3 else (4,))
-        return lambda rows: of_color(_unit(color[rows]))
+        return lambda rows: of_color(to_unit(color[rows]))
 
     means, quats, scales = column("POSITION", 3), column("ROTATION", 4), column("SCALE", 3)
     alphas = drafted("OPACITY", 1, lambda rgba: rgba[:, 3:])
@@ -110,10 +110,6 @@ def _from_accessors(document: Document, attributes: Json, indices: Accessor | No
         for_blocks(decode, len(scene), _BLOCK)
 
     return Part(count if picks is None else len(picks), degree, fill)
-
-
-def _unit(color: Array) -> Array:
-    return color / np.iinfo(color.dtype).max if color.dtype.kind == "u" else color
 
 
 def _triples(values: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilesplat.core.arrays import Array
+from tilesplat.core.arrays import Array, to_unit
 from tilesplat.core.scene import Extras, Scene
 from tilesplat.formats.blocks import for_blocks
 from tilesplat.formats.checks import blank_scene
@@ -62,7 +62,7 @@ def _read_splats(table: Table) -> Scene:
         shape = {name: kept[name][block] for name in columns.SHAPE if name in kept}
         scene.scales[block], scene.opacities[block] = columns.decode_shape(shape)
         if columns.DC[0] not in direct:
-            scene.sh[block, 0] = _plain_colors([rows[name] for name in columns.RGB])
+            scene.sh[block, 0] = dc_of(to_unit(np.stack([rows[name] for name in columns.RGB], 1)))
 
     for_blocks(decode, count, _BLOCK_BYTES // dtype.itemsize)
     originals = {
@@ -98,9 +98,3 @@ def _copier(dtype: np.dtype, names: Sequence[str]) -> Callable[[Array, Array], N
 
     plain = all(dtype[name] == np.float32 for name in names) and not misaligned.any()
     return gather if plain else convert
-
-
-def _plain_colors(channels: list[Array]) -> Array:
-    rgb = np.stack(channels, axis=1)
-    white = np.iinfo(rgb.dtype).max if rgb.dtype.kind == "u" else 1
-    return dc_of(rgb.astype(np.float32) / white)

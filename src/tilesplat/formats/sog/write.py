@@ -91,7 +91,7 @@ def _coded(name: str, values: Array) -> Entry:
 def _colors(scene: Scene, version: int) -> Entry:
     entry, files = _coded("sh0.webp", np.ascontiguousarray(scene.sh[:, 0]))
     opacities = scene.opacities.clip(0)
-    alphas = codes.to_bytes(204 * np.sqrt(opacities) if version == 3 else 255 * opacities)
+    alphas = codes.nearest_byte(204 * np.sqrt(opacities) if version == 3 else 255 * opacities)
     return entry, {name: np.column_stack([rgb, alphas]) for name, rgb in files.items()}
 
 
@@ -102,7 +102,7 @@ def _quats(quats: Array, version: int) -> Array:
 def _smallest_three(quats: Array) -> Array:
     place, others = codes.split_largest(unit(quats))
     channels = [255 * (other / codes.SQRT2 + 0.5) for other in others]
-    return codes.to_bytes(np.stack([*channels, 252 + place], axis=1))
+    return codes.nearest_byte(np.stack([*channels, 252 + place], axis=1))
 
 
 def _exponential_map(quats: Array) -> Array:
@@ -110,7 +110,7 @@ def _exponential_map(quats: Array) -> Array:
     length = np.sqrt(x * x + y * y + z * z)
     angle = np.copysign(np.arctan2(length, np.abs(w)), w)
     factor = 127 * 2 / np.pi * angle / np.maximum(length, 1e-20)
-    return codes.to_bytes(
+    return codes.nearest_byte(
         np.stack([x * factor, y * factor, z * factor, np.full_like(w, 127)], 1) + 128
     )
 

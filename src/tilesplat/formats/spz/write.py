@@ -29,10 +29,10 @@ def write(scene: Scene, file: BinaryIO, version: int = 4) -> list[str]:
     def encode(block: slice) -> None:
         fixed = np.rint(scene.means[block] * 2.0**bits).astype("<i4", order="C")
         positions[block] = fixed.view(np.uint8).reshape(-1, 4)[:, :3].reshape(-1, 9)
-        alphas[block, 0] = codes.to_bytes(255 * scene.opacities[block])
+        alphas[block, 0] = codes.nearest_byte(255 * scene.opacities[block])
         sh = scene.sh[block].reshape(len(fixed), -1)
-        colors[block] = codes.to_bytes(255 * (COLOR_SCALE * sh[:, :3] + 0.5))
-        scales[block] = codes.to_bytes(16 * (codes.log_scales(scene.scales[block]) + 10))
+        colors[block] = codes.nearest_byte(255 * (COLOR_SCALE * sh[:, :3] + 0.5))
+        scales[block] = codes.nearest_byte(16 * (codes.log_scales(scene.scales[block]) + 10))
         rotations[block] = _rotations(scene.quats[block])
         higher[block] = (np.rint(sh[:, 3:] * (128 / steps)) * steps + 128).clip(0, 255)
 
