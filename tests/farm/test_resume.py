@@ -147,3 +147,22 @@ def test_different_arguments_have_different_fingerprints():
     ]
     assert len(set(map(fingerprint, values))) == len(values)
     assert fingerprint({"a": 1, "b": (2.0,)}) == fingerprint({"b": [2], "a": np.int8(1)})
+
+
+def test_a_folder_of_format_version_1_still_resumes(render):
+    """A new field of a scene, a camera or the options must not change these fingerprints."""
+    splat = np.float32([0, 0, 4, 0.5, 0.25, 0.125]).tobytes() + b"\xff\x80\0\xff\xff\x80\x80\x80"
+    camera = {"img_name": "a", "width": 8, "height": 6, "fx": 9, "fy": 9, "position": [0, 0, 0]}
+    Path("a.splat").write_bytes(splat)
+    Path("c.json").write_text(json.dumps([camera | {"rotation": np.eye(3).tolist()}]))
+    header = {
+        "version": 1,
+        "scene": "76c2f6dacd72f3cdd1053cde323c85f26fdad41b096c9d8be65bc6c99a657393",
+        "cameras": "ed7117553124e7bf88fb1d01e5e2d997762d0cb23e871b537a3eaaf0ee64c040",
+        "options": "282afa039fda2a2a67910e8f862f7b9e53109a19ee20dd1bbdda1d8f9b0dacd6",
+    }
+    JOURNAL.parent.mkdir()
+    JOURNAL.write_text(json.dumps(header) + '\n{"a.npy": 4}\n')
+    Path("out/a.npy").write_text("done")
+    assert render("--cameras c.json -o out --format npy --resume", "a.splat")[0] == 0
+    assert Path("out/a.npy").read_text() == "done"
