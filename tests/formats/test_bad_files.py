@@ -8,6 +8,7 @@ import random
 import struct
 import zipfile
 
+import numpy as np
 import pytest
 from support import random_scene
 
@@ -15,6 +16,7 @@ import tilesplat
 from tilesplat import FormatError, InputError, LimitError
 
 from .files import VERSIONS, ply_bytes, splat_columns, split_glb
+from .test_gltf_accessors import KHR, Gltf
 from .test_readers import as_gltf, ksplat_bytes
 
 SCENE = random_scene(40, degree=2)
@@ -90,6 +92,30 @@ def test_wrong_values_in_sog(load_bytes, saved_bytes):
 
 def test_wrong_values_in_gltf(load_bytes, saved_bytes):
     data = json.loads(as_gltf(*split_glb(saved_bytes(SCENE, ".glb"))))
+    assert_loads_or_refuses(load_bytes, lambda rng: json.dumps(misfilled(data, rng)).encode())
+
+
+def test_wrong_values_in_sparse_indexed_and_compressed_gltf(load_bytes, saved_bytes):
+    file = Gltf(SCENE)
+    file.patch(0, np.array([1, 4], "u1"), SCENE.means[:2])
+    view = file.view(np.frombuffer(saved_bytes(SCENE, ".spz"), "u1"))["bufferView"]
+    file.views[view]["byteOffset"] += 4
+    file.views[view]["byteLength"] -= 4
+    packed = {KHR: {"extensions": {f"{KHR}_compression_spz_2": {"bufferView": view}}}}
+    plain, indices = file.primitives[0], file.accessor(np.array([9, 2, 2], "u1"))
+    file.primitives = [plain | {"indices": indices}, plain | {"extensions": packed}]
+    file.primitives.append(plain | {"indices": indices, "extensions": packed})
+    data, scene = json.loads(file.bytes()), load_bytes(file.bytes())
+    np.testing.assert_array_equal(scene.means[43:], scene.means[3:43][[9, 2, 2]])
+    assert_loads_or_refuses(load_bytes, lambda rng: json.dumps(misfilled(data, rng)).encode())
+
+
+def test_wrong_values_in_streamed_sog(load_bytes, saved_bytes):
+    saved_bytes(SCENE, ".sog")
+    leaves = [{"lods": {"0": {"file": 0, "offset": n, "count": 5}}} for n in (2, 20)]
+    data = {"lodLevels": 1, "filenames": ["saved.sog"], "environment": "saved.sog"}
+    data["tree"] = {"children": leaves}
+    assert len(load_bytes(json.dumps(data).encode())) == 50
     assert_loads_or_refuses(load_bytes, lambda rng: json.dumps(misfilled(data, rng)).encode())
 
 
