@@ -52,6 +52,58 @@ def test_a_usdz_that_lacks_a_layer_is_refused(tmp_path, crate):
         tilesplat.load(write_usdz(tmp_path / "a.usdz", {"default.usda": root}))
 
 
+USES = {
+    "reference": '#usda 1.0\ndef "Room" (references = @%s@</World>) {}\n',
+    "payload": '#usda 1.0\ndef "Room" (payload = @%s@</World>) {}\n',
+    "sublayer": "#usda 1.0\n(subLayers = [@%s@])\n",
+    "value clip": """#usda 1.0
+def ParticleField3DGaussianSplat "Splats" (clips = {dictionary default = {
+    asset[] assetPaths = [@%s@]
+    double2[] active = [(0, 0)]
+    asset manifestAssetPath = @./manifest.usda@
+    string primPath = "/World/Splats"
+}}) {}
+""",
+}
+
+
+@pytest.fixture(params=USES)
+def stage_using(request, tmp_path):
+    """Writes scene/root.usda, which names a file. Splats are in scene/parts and in other."""
+    pytest.importorskip("pxr")
+    sampled = USD.replace("positions = [(1, 0, 0)]", "positions.timeSamples = {0: [(1, 0, 0)]}")
+    for name in ("scene/parts/splats.usda", "scene/manifest.usda", "other/splats.usda"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(sampled)
+    (tmp_path / "scene/link.usda").symlink_to(tmp_path / "other/splats.usda")
+
+    def write(name):
+        (tmp_path / "scene/root.usda").write_text(USES[request.param] % name)
+        return tmp_path / "scene/root.usda"
+
+    return write
+
+
+def test_a_usd_stage_may_use_files_in_its_folder(stage_using):
+    assert len(tilesplat.load(stage_using("./parts/splats.usda"))) == 1
+
+
+@pytest.mark.parametrize("name", ["../other/splats.usda", "{}/other/splats.usda", "./link.usda"])
+def test_a_usd_stage_may_not_use_files_outside_its_folder(tmp_path, stage_using, name):
+    with pytest.raises(FormatError, match="outside the scene's folder"):
+        tilesplat.load(stage_using(name.format(tmp_path)))
+
+
+def test_a_flattened_stage_opens(tmp_path, crate):
+    from pxr import Usd
+
+    (tmp_path / "shot").mkdir()
+    (tmp_path / "shot/root.usda").write_text(USES["reference"] % "../crate.usdc")
+    Usd.Stage.Open(str(tmp_path / "shot/root.usda")).Export(str(tmp_path / "shot/flat.usdc"))
+    flat = tilesplat.load(tmp_path / "shot/flat.usdc")
+    assert_same_splats(flat, tilesplat.load(tmp_path / "crate.usdc"))
+
+
 def write_step(path, count, comments=()):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(ply_bytes({"vertex": without(splat_columns(count), "n")}, comments))

@@ -21,11 +21,14 @@ class Folder:
         # Download caches make every file a link into one store, the anchor included.
         self._allowed = (self.root.resolve(), anchor.resolve().parent)
 
+    def holds(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(folder) for folder in self._allowed)
+
     def path(self, name: str) -> Path:
         path = self.root / _inside(name)
         if not path.is_file():
             raise FormatError(f"it needs the file {name!r:.200}, which is missing from its folder")
-        if not any(path.resolve().is_relative_to(folder) for folder in self._allowed):
+        if not self.holds(path):
             raise FormatError(f"{name!r:.200} is a link that points outside the scene's folder")
         return path
 

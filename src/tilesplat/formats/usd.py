@@ -16,6 +16,7 @@ from tilesplat.core.errors import FormatError, import_extra
 from tilesplat.core.scene import Metadata, Scene
 from tilesplat.formats.blocks import for_blocks
 from tilesplat.formats.checks import check_size
+from tilesplat.formats.folders import Folder
 from tilesplat.formats.parts import Part, assemble
 
 _PRIM_TYPE = "ParticleField3DGaussianSplat"
@@ -31,13 +32,16 @@ def read(path: Path) -> Scene:
         return _read_stage(shutil.copyfile(path, Path(folder, "scene" + suffixes[0])))
 
 
+def _pxr(name: str) -> Any:
+    return import_extra(f"pxr.{name}", "usd", "Reading OpenUSD")
+
+
 def _read_stage(path: Path) -> Scene:
-    usd, geom, tf = (
-        import_extra(f"pxr.{name}", "usd", "Reading OpenUSD") for name in ("Usd", "UsdGeom", "Tf")
-    )
+    usd, geom, tf = map(_pxr, ("Usd", "UsdGeom", "Tf"))
     time = usd.TimeCode.EarliestTime()
     try:
         stage = usd.Stage.Open(str(path))
+        _check_layers(stage, path)
         if errors := stage.GetCompositionErrors():
             raise FormatError(
                 f"part of this USD stage is missing: {str(errors[0]).split(' for ')[0]}"
@@ -60,7 +64,20 @@ def _read_stage(path: Path) -> Scene:
             (_camera(each) for each in cameras if each.projection == each.Perspective), None
         ),
     )
+    _check_layers(stage, path)  # Again, since value clips open only when they are read.
     return scene.replace(metadata=metadata)
+
+
+def _check_layers(stage: Any, path: Path) -> None:
+    """usd-core follows a name to any path, so a download could show another scene of the user's."""
+    folder = Folder(path)
+    for layer in stage.GetUsedLayers():
+        file, _ = _pxr("Ar").SplitPackageRelativePathOuter(layer.realPath)
+        if not layer.anonymous and not folder.holds(Path(file)):
+            raise FormatError(
+                f"it uses {file!r:.200}, which is outside the scene's folder: if that is meant, "
+                "flatten the stage first, with pxr.Usd.Stage.Open(path).Export('flat.usdc')"
+            )
 
 
 def _field(field: Any, time: Any) -> Part:
