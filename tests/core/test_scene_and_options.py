@@ -25,10 +25,21 @@ def test_bad_scenes(change, message):
         random_scene(4, **change)
 
 
-@pytest.mark.parametrize("colors", [np.uint8([[255, 51, 0]]), [[1, 0.2, 0]]])
+@pytest.mark.parametrize(
+    "colors", [np.uint8([[255, 51, 0]]), np.uint16([[65535, 51 * 257, 0]]), [[1, 0.2, 0]]]
+)
 def test_colours_become_degree_zero(colors):
     scene = random_scene(1, sh=None, colors=colors)
     np.testing.assert_allclose(0.5 + SH_C0 * scene.sh, [[[1, 0.2, 0]]], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int64, np.uint32])
+def test_other_integers_are_not_taken_for_very_bright_colours(dtype):
+    colors = np.array([[255, 51, 0]], dtype)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        random_scene(1, sh=None, colors=colors)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        MeshBuffer(colors[None], [[1]])
 
 
 def test_the_bulk_ignores_outliers():

@@ -82,14 +82,22 @@ def to_unit(values: Array) -> Array:
     return values.astype(np.float32, copy=False)
 
 
+def as_colors(name: str, value: object, shape: tuple[int | str, ...]) -> Array:
+    """A contiguous float32 copy. uint8 and uint16 are scaled to 0..1."""
+    array = as_array(name, value, shape)
+    if array.dtype.kind == "u" and array.itemsize <= 2:
+        return np.ascontiguousarray(to_unit(array))
+    if array.dtype.kind in "iu" and array.max(initial=0) > 1:
+        raise InputError(f"{name}: colours run from 0 to 1, or to 255 if they are uint8")
+    return np.array(array, np.float32, order="C")
+
+
 def as_image(name: str, value: object) -> Array:
-    """A float32 [H, W, 3] copy of an image. Unsigned integers are scaled to 0..1."""
-    array = as_array(name, value, ("H", "W", 3))
-    if array.size == 0:
+    """A read-only [H, W, 3] copy of an image, by `as_colors`."""
+    image = as_colors(name, value, ("H", "W", 3))
+    if image.size == 0:
         raise InputError(f"{name} has no pixels")
-    if array.dtype.kind == "u":
-        image = np.ascontiguousarray(to_unit(array))
-    elif not np.isfinite(image := np.array(array, np.float32, order="C")).all():
+    if not np.isfinite(image).all():
         raise InputError(f"{name} holds a NaN or an infinity")
     image.flags.writeable = False
     return image
