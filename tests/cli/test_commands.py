@@ -16,7 +16,7 @@ from support import psnr, random_scene, small_camera
 
 import tilesplat
 from tilesplat import reference
-from tilesplat.formats.images import read_image
+from tilesplat.formats.photos import read_image
 
 SCENE = random_scene(60, size=0.15)
 PROGRAM = [sys.executable, "-c", "from tilesplat.cli.main import main; main()"]

@@ -10,7 +10,7 @@ from support import assert_same_image, random_scene, small_camera
 
 import tilesplat
 from tilesplat import Camera, Lens, MeshBuffer, Options, Scene, Sky, reference
-from tilesplat.formats.images import read_image
+from tilesplat.formats.photos import read_image
 from tilesplat.viewer.keyframes import camera_path_json
 
 SCENE = random_scene(60, size=0.15)
@@ -188,3 +188,43 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, tilesplat_command, 
     assert status == 1
     assert remarks.splitlines()[-1].startswith("error: ") and message in remarks.splitlines()[-1]
     assert sorted(path.name for path in Path().iterdir()) == ["scene.ply", "views.json"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--sky in.png -o in.png",
+        "--background in.png -o link.png",
+        "--colors a.depth.npy --show rgb,depth -o a.npy",
+    ],
+)
+def test_an_input_is_replaced_only_on_request(command, tilesplat_command, flags):
+    tilesplat.save_image("in.png", np.full((36, 48, 3), 0.5))
+    Path("link.png").symlink_to("in.png")
+    np.save("a.depth.npy", np.ones((len(SCENE), 3)))
+    source = Path(flags.split()[1])
+    before = source.read_bytes()
+    status, _, remarks = tilesplat_command(f"{PLACED} {flags}")
+    assert status == 1 and "also an input" in remarks and source.read_bytes() == before
+    command(f"{PLACED} {flags} --overwrite")
+    assert source.read_bytes() != before
+
+
+def test_a_background_stands_as_a_picture_viewer_shows_it(command):
+    exif, stored = Image.Exif(), np.random.default_rng(0).integers(0, 255, (48, 36, 3), np.uint8)
+    exif[0x0112] = 8
+    Image.fromarray(stored).save("phone.png", exif=exif)
+    command(f"{PLACED} --background phone.png -o a.npy")
+    assert_shows("a.npy", background=np.rot90(stored))
+
+
+def test_the_demo_replaces_a_scene_only_on_request(command, tilesplat_command):
+    status, _, remarks = tilesplat_command("demo --detail 0.01 -o scene.ply")
+    assert status == 1 and "--overwrite" in remarks
+    assert len(tilesplat.load("scene.ply")) == len(SCENE)
+    command("demo --detail 0.01 -o scene.ply --overwrite")
+    assert len(tilesplat.load("scene.ply")) > len(SCENE)
+
+
+def test_a_dash_is_not_taken_for_a_folder(command, tilesplat_command):
+    assert tilesplat_command(f"{PLACED} -o -")[0] == 1 and not Path("-").exists()

@@ -74,11 +74,13 @@ def test_a_killed_workers_frames_are_redone_to_the_same_bytes(render, contents, 
     with psutil.Popen([sys.executable, "-c", main, *line.split()], stderr=subprocess.PIPE) as job:
         try:
             journal = Path("out", NAME)
-            wait_for(lambda: job.poll() or (journal.exists() and journal.stat().st_size > 1000))
+            wait_for(
+                lambda: job.poll() or (journal.exists() and journal.read_text().count("\n") > 40)
+            )
             started = job.children(recursive=True)
             words = [word for service in job.children() for word in service.cmdline()]
             wait_for(lambda: job.poll() is not None or kill_a_writing_worker(psutil, job))
-            assert job.poll() is None and len(journal.read_text().splitlines()) <= 400
+            assert job.poll() is None and len(journal.read_text().splitlines()) <= 401
             assert_loopback_only(psutil, [job, *started])
             remarks = job.communicate(timeout=300)[1].decode()
         finally:
@@ -97,7 +99,7 @@ def test_a_running_cluster_resumes_outlives_a_lost_worker_and_reports_errors(
     how = {"colorize": True, "device": "cpu,cpu", "resume": True}
     render_folder(SCENE, CAMERAS, tmp_path / "single", VIEWS, colorize=True, device="cpu")
     job = Job([SCENE], tmp_path / "out", ".png", Export(VIEWS, colorize=True))
-    with closing(FolderRun(job, CAMERAS, resume=False).frames("cpu")) as frames:
+    with closing(FolderRun(job, CAMERAS, resume=False, overwrite=False).frames("cpu")) as frames:
         list(islice(frames, 10))
     monkeypatch.setattr(actors, "RESTARTS", 0)
     with cluster("local") as ray, ThreadPoolExecutor(1) as killer:

@@ -94,7 +94,12 @@ def test_another_jobs_folder_is_refused_untouched(render, contents, scene, flags
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(None, "what made them"), (b"", "damaged"), (b"\xff[", "damaged"), (b'{"version": 2}', "n 2")],
+    [
+        (None, "tilesplat wrote it"),
+        (b"", "damaged"),
+        (b"\xff[", "damaged"),
+        (b'{"version": 2}', "n 2"),
+    ],
 )
 def test_a_missing_damaged_or_newer_journal_is_refused(render, text, message):
     render(f"{JOB} -o out")
@@ -105,9 +110,29 @@ def test_a_missing_damaged_or_newer_journal_is_refused(render, text, message):
 
 def test_the_journal_is_as_documented(render):
     render("-o out")
-    header, frame = map(json.loads, JOURNAL.read_text().splitlines())
+    header, claimed, frame = map(json.loads, JOURNAL.read_text().splitlines())
     assert list(header) == ["version", "scene", "cameras", "options"] and header["version"] == 1
+    assert claimed == {"00000.png": None}
     assert frame == {"00000.png": Path("out/00000.png").stat().st_size}
+
+
+@pytest.mark.parametrize("resume", ["", "--resume"])
+def test_a_file_of_the_users_is_replaced_only_on_request(render, resume):
+    Path("out").mkdir()
+    Path("out/00000.png").write_text("a photo")
+    status, remarks = render(f"-o out {resume}")
+    assert status == 1 and "00000.png exists" in remarks and not JOURNAL.exists()
+    assert render("-o out --format jpg")[0] == 0
+    assert render("-o out")[0] == 1 and Path("out/00000.png").read_text() == "a photo"
+    JOURNAL.unlink()
+    assert render(f"-o out --overwrite {resume}")[0] == 0
+    assert Path("out/00000.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_files_of_any_earlier_job_are_replaced(render, monkeypatch):
+    interrupted(monkeypatch, render, f"{JOB} -o out", at="00005.depth.png")
+    assert render("-o out --format jpg")[0] == 0
+    assert render(f"{JOB} -o out --background white")[0] == 0
 
 
 def test_a_refused_job_makes_no_folder(render):

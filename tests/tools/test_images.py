@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import small_camera
 
-from tilesplat import FormatError, Frame, InputError
+from tilesplat import Frame, InputError
 from tilesplat.formats import blocks, png
-from tilesplat.formats.images import read_image, save_image
+from tilesplat.formats.images import save_image
+from tilesplat.formats.photos import read_image
 from tilesplat.formats.pixels import to_bytes
 
 RNG = np.random.default_rng(0)
@@ -104,20 +105,6 @@ def test_refusals(tmp_path, name, image, output, message):
     with pytest.raises(InputError, match=message):
         save_image(tmp_path / name, image, output)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("mode", ["L", "P", "LA", "I;16"])
-def test_grey_and_palette_pictures_are_read(tmp_path, mode):
-    grey = Image.fromarray(np.full((2, 3), 51 * 257, np.uint16))
-    (grey if mode == "I;16" else Image.new("L", (3, 2), 51).convert(mode)).save(tmp_path / "a.png")
-    assert read_image(tmp_path / "a.png") == pytest.approx(np.full((2, 3, 3), 0.2))
-
-
-def test_a_truncated_picture_is_named(tmp_path):
-    save_image(tmp_path / "a.png", COLOR)
-    (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes()[:90])
-    with pytest.raises(FormatError, match=r"a\.png"):
-        read_image(tmp_path / "a.png")
 
 
 @given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 40), st.integers(1, 300))

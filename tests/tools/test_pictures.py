@@ -83,6 +83,12 @@ def test_file_names_differ_and_stay_in_the_folder(names):
     assert all(Path(stem).name == stem and stem[0] != "." for stem in stems)
 
 
+def test_no_camera_takes_the_name_of_anothers_view():
+    export = Export(("rgb", "depth"))
+    stems = file_stems(["a.jpg", "A.depth.jpg"])
+    assert len({name.lower() for stem in stems for name in export.files_of(stem, ".png")}) == 4
+
+
 def test_parallel_work_is_ordered_and_bounded():
     taken, release = [], threading.Event()
     items = (taken.append(number) or number for number in range(500))

@@ -8,7 +8,7 @@ import typer
 
 from tilesplat import formats
 from tilesplat.cli.console import say
-from tilesplat.cli.flags import Up, flag, parse_numbers, with_groups
+from tilesplat.cli.flags import Overwrite, Up, check_is_new, flag, parse_numbers, with_groups
 from tilesplat.core.axes import DEFAULT_UP, name_of
 from tilesplat.core.errors import InputError
 from tilesplat.core.options import resolve
@@ -60,15 +60,11 @@ def convert(
     format_version: Annotated[
         int | None, typer.Option(help="3 or 4 for SPZ; 2 or 3 for SOG.")
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace OUT if it exists.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Convert, merge and edit scenes."""
     ending = check_output(out, format_version)
-    # `convert *.ply` would otherwise take the last input for the output.
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists: give --overwrite to replace it")
+    check_is_new(out, overwrite)  # `convert *.ply` takes the last input for the output.
     merged = _merged([formats.load(path, up=up) for path in inputs], inputs, keep_frame)
     scene = edits.apply(merged)
     if len(merged) and not len(scene):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tilesplat.cli.console import say
-from tilesplat.cli.flags import DeviceFlags, parse_size, with_groups
+from tilesplat.cli.flags import DeviceFlags, Overwrite, check_is_new, parse_size, with_groups
 from tilesplat.core.errors import InputError
 
 
@@ -18,6 +18,7 @@ def demo(
     ] = Path("demo.png"),
     size: Annotated[str, typer.Option(metavar="WxH", help="Of the image.")] = "1920x1080",
     detail: Annotated[float, typer.Option(help="Multiplies the number of splats.")] = 1.0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Render the built-in scene."""
     from tilesplat import formats
@@ -33,6 +34,7 @@ def demo(
             check_output(out)
         except InputError as error:
             raise InputError(f"{error}; or, for an image, {', '.join(HOLDS)}") from None
+        check_is_new(out, overwrite)
     scene = demo_scene(detail)
     if is_image:
         assert scene.metadata.camera is not None

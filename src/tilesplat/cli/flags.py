@@ -22,6 +22,9 @@ from tilesplat.renderer import Renderer
 PixelType = Literal["uint8", "float16", "float32"]
 SceneFile = Annotated[Path, typer.Argument(metavar="SCENE", help="A splat file, in any format.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the splat file if it exists.")
+]
 Dataparser = Annotated[
     Path | None,
     typer.Option(
@@ -35,6 +38,12 @@ Up = Annotated[
 
 def flag(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+
+
+def check_is_new(out: Path, overwrite: bool) -> None:
+    """A picture can be drawn again, but a scene may be the only copy."""
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists: give --overwrite to replace it")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

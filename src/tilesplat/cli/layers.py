@@ -38,6 +38,17 @@ class LayerFlags:
     def transparent(self) -> bool:
         return self.background == "transparent"
 
+    @property
+    def files(self) -> list[Path]:
+        named = self._image, self.sky, self.mesh, self.poses, self.colors, self.features
+        return [path for path in named if path is not None]
+
+    @property
+    def _image(self) -> Path | None:
+        """The background, if it is a file."""
+        path = Path(self.background or "")
+        return path if path.suffix[1:].isalpha() else None
+
     def scenes(self, paths: Sequence[Path], up: str | None) -> list[Scene]:
         scenes = [load(path, up=up) for path in paths]
         colors = _per_scene(self.colors, scenes, 3)
@@ -67,18 +78,20 @@ class LayerFlags:
 
     def behind(self, up: Array) -> Any:
         """The background, with a sky turned so that its top is `up`."""
-        from tilesplat.formats.images import read_image
+        from tilesplat.formats.photos import read_image
         from tilesplat.tools.framing import level_axes
 
         if self.sky is not None:
             if self.background is not None:
                 raise InputError("give --background or --sky, and not both")
             right, ahead, _ = level_axes(up)
-            return Sky(read_image(self.sky), np.column_stack([[right, -up, ahead], np.zeros(3)]))
+            world_to_sky = np.column_stack([[right, -up, ahead], np.zeros(3)])
+            return Sky(read_image(self.sky, upright=True), world_to_sky)
         if self.background is None or self.transparent:
             return None
-        is_file = Path(self.background).suffix[1:].isalpha()
-        return read_image(self.background) if is_file else parse_color(self.background)
+        if self._image is None:
+            return parse_color(self.background)
+        return read_image(self._image, upright=True)
 
 
 def posed(scene: Scene, pose: Array) -> Scene:

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +25,7 @@ from tilesplat.cli.layers import LayerFlags, posed
 from tilesplat.cli.shots import CameraFlags, Shots
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
+from tilesplat.farm.folder import FolderRun
 from tilesplat.farm.job import Job
 from tilesplat.formats.images import DEPTH_SCALE, HOLDS
 from tilesplat.formats.video import ENCODERS, check_video_file, save_video
@@ -43,10 +44,15 @@ class OutputFlags:
     depth_scale: Annotated[float, flag(_PANEL, "A depth PNG's steps per unit.")] = DEPTH_SCALE
     dtype: Annotated[PixelType, flag(_PANEL, "Of colour and alpha in EXR and .npy.")] = "float32"
     stats: Annotated[bool, flag(_PANEL, "Print each frame's counts and times.", "--stats")] = False
+    overwrite: Annotated[
+        bool, flag(_PANEL, "Replace even an input, or others' files in a folder.", "--overwrite")
+    ] = False
 
     def __post_init__(self) -> None:
         if not self.out:  # As from a shell variable that is not set.
             raise InputError("-o is empty: give an image, a video or a folder")
+        if self.out == "-":
+            raise InputError("-o cannot be standard output: give an image, a video or a folder")
         path = Path(self.out)
         for folder in (path, *path.parents) if self.is_folder else path.parents:
             if folder.is_file():
@@ -81,6 +87,17 @@ class OutputFlags:
             raise InputError(f"cannot write {self.suffix}: use {known}, or end a folder with /")
         return export
 
+    def check_spares(self, inputs: Iterable[Path], export: Export) -> None:
+        """Refuse an image or a video that would replace an input. A folder has its journal."""
+        if self.overwrite or self.is_folder:
+            return
+        out = Path(self.out)
+        for target, source in product(
+            map(out.with_name, export.files_of(out.stem, out.suffix)), inputs
+        ):
+            if target.exists() and source.exists() and target.samefile(source):
+                raise InputError(f"{target} is also an input: give --overwrite to replace it")
+
     def pixel_type(self, transparent: bool) -> str:
         if self.suffix in (".exr", ".npy"):
             return self.dtype
@@ -105,6 +122,7 @@ def render(
     export, options = output.export(layers.transparent, viewpoint.fps), drawing.options()
     if "features" in export.outputs and layers.features is None:
         raise InputError("there are no features to show: give --features FILE.npy")
+    output.check_spares([*scenes, *layers.files], export)
     splats, poses = layers.scenes(scenes, up), layers.pose_matrices(len(scenes))
     placed = splats if poses is None else list(map(posed, splats, poses))
     shots = viewpoint.shots(placed, scenes[0], output.video)
@@ -118,7 +136,9 @@ def render(
     }
     job = Job(splats, Path(output.out), output.suffix, export, machine.arguments(), how)
     if output.is_folder:
-        return jobs.run(job, shots.cameras, machine.device, _with_stats if output.stats else None)
+        run = FolderRun(job, shots.cameras, jobs.resume, output.overwrite)
+        jobs.run(run, machine.device, _with_stats if output.stats else None)
+        return say(f"wrote {len(run.remaining)} frame(s) to {job.folder}")
     export.picture_arguments.update(scene=splats, options=options, poses=poses)
     outputs = export.outputs + (("stats",) if output.stats else ())
     frames = job.open(machine.device).stream(shots.cameras, outputs, **how)

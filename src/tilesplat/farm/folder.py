@@ -34,6 +34,7 @@ def render_folder(
     device: Devices = "auto",
     ray: str | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     renderer: Mapping[str, Any] | None = None,
     **drawing: Any,
 ) -> int:
@@ -41,6 +42,7 @@ def render_folder(
 
     ray: "local", "auto" or a cluster's HOST:PORT.
     resume: keep the frames that the same job has finished in this folder.
+    overwrite: replace files of the same names even if tilesplat did not write them.
     renderer: the keyword arguments of `Renderer`.
     drawing: those of `Renderer.stream`, the same for every camera.
     """
@@ -54,7 +56,7 @@ def render_folder(
         raise InputError("a folder takes one MeshBuffer, for all of its cameras")
     scenes: list[Any] = list(scene) if isinstance(scene, list | tuple) else [scene]
     job = Job(scenes, Path(folder), suffix, export, dict(renderer or {}), drawing)
-    run = FolderRun(job, listed, resume)
+    run = FolderRun(job, listed, resume, overwrite)
     deque(run.frames(device, ray), maxlen=0)
     return len(run.remaining)
 
@@ -62,12 +64,14 @@ def render_folder(
 class FolderRun:
     """One attempt at a job. Making it changes nothing in the folder."""
 
-    def __init__(self, job: Job, cameras: Iterable[Camera], resume: bool) -> None:
+    def __init__(self, job: Job, cameras: Iterable[Camera], resume: bool, overwrite: bool) -> None:
         cameras = list(cameras)
         self._job, self._resume = job, resume
         self.tasks = list(map(Task, cameras, file_stems([camera.name for camera in cameras])))
         self._journal = Journal(job.folder.absolute(), job.fingerprints(self.tasks))
-        whole = self._journal.finished(list(self._files())) if resume else {}
+        whole = self._journal.finished(self._files()) if resume else {}
+        if not overwrite:
+            self._journal.check_replaceable(self._files())
         self._kept: list[Sizes] = []
         self.remaining: list[Task] = []
         for task in self.tasks:
@@ -92,13 +96,13 @@ class FolderRun:
         with self._job.open(devices) as pool:
             self._job.check(pool)
             depth_range = self._job.depth_range(pool, self.tasks) if self._kept else None
-            self._journal.begin(self._kept)
+            self._journal.begin(self._files(), self._kept)
             written = self._job.write(pool, self.remaining, depth_range, watch_stats)
             yield from self._journal.note(written)
 
     def _on(self, address: str, devices: Devices) -> Iterator[Sizes]:
         with hire(self._job, self._journal, address, devices) as crew:
-            self._journal.begin(self._kept)
+            self._journal.begin(self._files(), self._kept)
             depth_range = crew.depth_range(self.tasks) if self._job.export.depth_view else None
             yield from self._journal.note(crew.write(self.remaining, depth_range))
 

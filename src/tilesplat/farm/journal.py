@@ -1,14 +1,17 @@
-"""What a job keeps in its folder so that it can be resumed.
+"""What a job keeps in its folder, so that it can be resumed and replaces no file of the user's.
 
-The file is JSON Lines. The first line holds the format's version and the job's fingerprints. Each
-further line maps the files of one finished frame to their sizes. A file that is merely there does
-not count, since another job may have left it.
+The file is JSON Lines. The first line holds the format's version and the job's fingerprints. The
+second claims the names of this job's files and of earlier jobs'. Each further line maps the files
+of one finished frame to their sizes. A file that is merely there does not count, since another job
+may have left it.
 """
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from tilesplat.core.errors import FormatError, InputError
 from tilesplat.formats.atomic import atomic_output
@@ -29,27 +32,28 @@ class Journal:
         self.folder, self.path = folder, folder / NAME
         self._header = {"version": VERSION} | fingerprints
 
+    def check_replaceable(self, files: Iterable[str]) -> None:
+        """Frames are named after cameras, and so are a dataset's photos."""
+        claimed = self._noted()
+        for name in files:
+            if name not in claimed and (self.folder / name).exists():
+                raise InputError(
+                    f"{self.folder / name} exists, and no {NAME} beside it says that tilesplat "
+                    "wrote it: use another folder, or give overwrite to replace it"
+                )
+
     def finished(self, files: Iterable[str]) -> Sizes:
         """Those of the job's files that are whole. Another job's folder is refused."""
-        if not self.path.exists():
-            if any((self.folder / name).exists() for name in files):
-                raise InputError(
-                    f"cannot resume: {self.folder} has frames but no {NAME} to say what made "
-                    f"them; {_AFRESH}"
-                )
-            return {}
-        noted: Sizes = {}
-        with self.path.open("rb") as lines:
-            self._check(lines.readline())
-            for line in lines:
-                with suppress(ValueError, TypeError):  # A crash may tear a line.
-                    noted.update(json.loads(line))
+        if self.path.exists():
+            with self.path.open("rb") as lines:
+                self._check(lines.readline())
+        noted = self._noted()
         return {name: noted[name] for name in files if noted.get(name) == self._size_of(name)}
 
-    def begin(self, finished: Iterable[Sizes]) -> None:
+    def begin(self, files: Iterable[str], finished: Iterable[Sizes]) -> None:
+        claimed = dict.fromkeys(chain(self._noted(), files))
         with atomic_output(self.path) as partial, partial.open("w") as file:
-            file.write(_line(self._header))
-            file.writelines(map(_line, finished))
+            file.writelines(map(_line, chain((self._header, claimed), finished)))
 
     def note(self, frames: Iterable[Sizes]) -> Iterator[Sizes]:
         """The frames, each once it is noted."""
@@ -63,6 +67,15 @@ class Journal:
         with suppress(FileNotFoundError), self.path.open() as file:
             return file.readline() == _line(self._header)
         return False
+
+    def _noted(self) -> dict[str, Any]:
+        """Each file's size, or None if it is only claimed."""
+        noted: dict[str, Any] = {}
+        with suppress(FileNotFoundError), self.path.open("rb") as lines:
+            for line in islice(lines, 1, None):
+                with suppress(ValueError, TypeError):  # A crash may tear a line.
+                    noted.update(json.loads(line))
+        return noted
 
     def _check(self, line: bytes) -> None:
         try:

@@ -1,20 +1,48 @@
-"""Writing EXR, through OpenEXR."""
+"""Reading and writing EXR, through OpenEXR."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tilesplat.core.arrays import Array, to_unit
-from tilesplat.core.errors import import_extra
+from tilesplat.core.errors import FormatError, LimitError, import_extra
 from tilesplat.formats.blocks import by_strips
-from tilesplat.formats.pixels import straight, to_linear
+from tilesplat.formats.pixels import straight, to_linear, to_srgb
 
 _CHANNELS = {"rgb": "RGB", "rgba": "RGBA", "normals": "RGB", "alpha": "A"}
+_MOST_PIXELS = 1 << 28
 
 
 def library() -> Any:
-    return import_extra("OpenEXR", "exr", "writing EXR")
+    return import_extra("OpenEXR", "exr", "an EXR file")
+
+
+def read(path: Path) -> Array:
+    """sRGB, with straight alpha if there is any. Light past white is clipped, as a sun's is."""
+    path.open("rb").close()  # OpenEXR would not say why it cannot.
+    low, high = _open(path, header_only=True).header()["dataWindow"]
+    if np.prod(high - low + 1, dtype=float) > _MOST_PIXELS:
+        raise LimitError(f"{path} has more than {_MOST_PIXELS:,} pixels")
+    channels = _open(path, header_only=False).channels()
+    if (color := channels.get("RGBA") or channels.get("RGB")) is None:
+        raise FormatError(f"{path} has no R, G and B channels")
+    return by_strips(_displayed, color.pixels)
+
+
+def _open(path: Path, header_only: bool) -> Any:
+    with suppress(RuntimeError):
+        file = library().File(str(path), header_only=header_only)
+        if file.parts:  # It leaves out a part that it cannot read.
+            return file
+    raise FormatError(f"{path} is not an EXR file, or is truncated or corrupt")
+
+
+def _displayed(pixels: Array) -> Array:
+    color, alpha = np.split(np.nan_to_num(pixels.astype(np.float32)).clip(0, 1), [3], axis=2)
+    color = straight(color, alpha).clip(max=1) if alpha.shape[2] else color
+    return np.dstack([to_srgb(color), alpha])
 
 
 def save(path: Path, array: Array, output: str) -> None:

@@ -1,4 +1,4 @@
-"""Saving a frame's outputs as PNG, JPEG, EXR or .npy, and reading photos."""
+"""Saving a frame's outputs as PNG, JPEG, EXR or .npy."""
 
 import math
 import os
@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from tilesplat.core.arrays import Array, as_array, to_unit
-from tilesplat.core.errors import FormatError, InputError, LimitError
+from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import check_choice
 from tilesplat.formats import exr, png
@@ -94,24 +93,6 @@ def check_image_file(suffix: str, output: str) -> None:
         raise InputError(f"a {suffix} file cannot hold {output}: use {fitting}")
     if suffix == ".exr":
         exr.library()
-
-
-def read_image(path: str | os.PathLike[str], background: ArrayLike = (0, 0, 0)) -> Array:
-    """[H, W, 3] float32 in 0..1: a picture's pixels as stored, over `background` where clear."""
-    try:
-        with Image.open(path) as image:
-            if image.mode.startswith("I;16"):
-                return np.repeat(to_unit(np.asarray(image))[..., None], 3, axis=2)
-            is_opaque = not image.has_transparency_data
-            pixels = to_unit(np.asarray(image.convert("RGB" if is_opaque else "RGBA")))
-    except Image.DecompressionBombError as error:
-        raise LimitError(f"{path}: {error}") from error
-    except OSError as error:
-        raise FormatError(f"{path} cannot be read as a picture: {error}") from error
-    if is_opaque:
-        return pixels
-    alpha = pixels[..., 3:]
-    return pixels[..., :3] * alpha + np.asarray(background, np.float32) * (1 - alpha)
 
 
 def _save_png(path: Path, array: Array, output: str, depth_scale: float) -> None:

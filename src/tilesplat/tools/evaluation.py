@@ -8,7 +8,7 @@ from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, Color
 from tilesplat.core.options import Options
 from tilesplat.core.threads import in_parallel
-from tilesplat.formats.images import read_image
+from tilesplat.formats.photos import read_image
 from tilesplat.renderer import Renderer
 from tilesplat.tools.metrics import psnr, ssim
 

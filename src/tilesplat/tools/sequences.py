@@ -21,7 +21,10 @@ def file_stems(names: Sequence[str]) -> list[str]:
     """A different, harmless file name for each camera: its own where it can be, else numbered."""
     bare = (re.sub(r"(?i)\.(png|jpe?g|webp|tiff?|exr|bmp)$", "", name) for name in names)
     stems = [re.sub(r"[^\w\-.]+", "_", name).strip("._")[-60:] for name in bare]
-    if all(stems) and len({stem.casefold() for stem in stems}) == len(stems):
+    taken = {stem.casefold() for stem in stems}
+    endings = (stem.rpartition(".") for stem in taken)
+    is_a_view = any(view in OUTPUT_OF_VIEW and other in taken for other, _, view in endings)
+    if all(stems) and len(taken) == len(stems) and not is_a_view:  # as "a.depth" is of "a"
         return stems
     digits = max(5, len(str(len(stems))))
     return [f"{number:0{digits}}_{stem}".rstrip("_") for number, stem in enumerate(stems)]
