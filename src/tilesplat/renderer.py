@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from numbers import Real
-from typing import Any, Self, overload
+from typing import Any, NoReturn, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -76,6 +76,9 @@ class Renderer:
 
     def __repr__(self) -> str:
         return f"Renderer(device={self.device!r}, preset={self.preset!r})"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Renderer cannot be copied or pickled: pass the Scene, and make another")
 
     def __enter__(self) -> Self:
         return self
@@ -222,7 +225,17 @@ def _as_scenes(scene: Any) -> list[Scene]:
         raise InputError("the scenes have different numbers of feature channels")
     for each in scenes:
         check_lengths(each)
+        _warn_if_raw(each)
     return scenes
+
+
+def _warn_if_raw(scene: Scene) -> None:
+    """A negative scale or opacity can be drawn, but many are a trainer's logarithms or logits."""
+    sample = slice(None, None, len(scene) // 256 + 1)
+    for name, activation in (("scales", "exp"), ("opacities", "sigmoid")):
+        values = getattr(scene, name)[sample]
+        if np.count_nonzero(values < 0) > values.size / 5:
+            log.warning("many %s are negative: a trainer's raw ones need %s", name, activation)
 
 
 def _as_budget(size: Any) -> int | None:

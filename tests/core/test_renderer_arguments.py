@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -74,3 +75,17 @@ def test_dropped_splats_are_reported(caplog):
 def test_importing_loads_no_compiler():
     program = "import sys, tilesplat; assert not {'numba', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(("name", "activation"), [("scales", "exp"), ("opacities", "sigmoid")])
+def test_a_trainers_raw_values_are_pointed_out(caplog, name, activation):
+    scene = random_scene()
+    Renderer(scene, "cpu")
+    assert not caplog.text
+    Renderer(random_scene(**{name: np.log(getattr(scene, name))}), "cpu")
+    assert f"{name} are negative" in caplog.text and activation in caplog.text
+
+
+def test_a_renderer_says_why_it_cannot_be_pickled():
+    with pytest.raises(TypeError, match="pass the Scene"):
+        pickle.dumps(Renderer(random_scene(), "cpu"))

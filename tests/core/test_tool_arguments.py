@@ -26,6 +26,8 @@ AXIS = (0, 0, 0), (0, -1, 0)
         (lambda: picture(np.zeros((4, 4)), "depth"), "one Frame"),
         (lambda: tilesplat.save_image(np.zeros((4, 4, 3)), "a.png"), "a path and then an image"),
         (lambda: tilesplat.save_image("a.png", np.zeros((0, 4, 3))), "no pixels"),
+        (lambda: tilesplat.save_image("a.png", np.full((4, 4, 3), 128)), "255 as uint8"),
+        (lambda: psnr(np.zeros((4, 4, 3)), np.full((4, 4, 3), 128)), "255 as uint8"),
         (lambda: tilesplat.save_video([], "a.mp4"), "a path and then frames"),
         (lambda: tilesplat.load(["a.ply", "b.ply"]), "one path"),
         (lambda: tilesplat.load_cameras([CAMERA]), "one path"),

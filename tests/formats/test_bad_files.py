@@ -185,7 +185,8 @@ def test_names_stay_inside_the_folder(tmp_path, load_bytes, saved_bytes, name):
     ("data", "words"),
     [
         (b"", "empty"),
-        (b"<!DOCTYPE html>", "not a scene in a known format"),
+        (b"GIF89a", "not a scene in a known format"),
+        (b"\n<!DOCTYPE html>", "a web page"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (b'{"frames": []}', "holds cameras"),
         (gzip.compress(b"ply\n"), "unpack it"),
@@ -194,3 +195,14 @@ def test_names_stay_inside_the_folder(tmp_path, load_bytes, saved_bytes, name):
 def test_other_things_are_named(load_bytes, data, words):
     with pytest.raises(FormatError, match=words):
         load_bytes(data, "scene.ply")
+
+
+def test_a_web_page_is_not_read_as_two_splats(load_bytes):
+    with pytest.raises(FormatError, match="a web page"):
+        load_bytes(b"<html>".ljust(64), "scene.splat")
+
+
+def test_a_checkpoint_is_named(tmp_path):
+    pytest.importorskip("torch").save({"splats": {}}, tmp_path / "ckpt.pt")
+    with pytest.raises(FormatError, match="PyTorch checkpoint"):
+        tilesplat.load(tmp_path / "ckpt.pt")

@@ -83,18 +83,18 @@ def to_unit(values: Array) -> Array:
 
 
 def as_colors(name: str, value: object, shape: tuple[int | str, ...]) -> Array:
-    """A contiguous float32 copy. uint8 and uint16 are scaled to 0..1."""
+    """`as_array`, for `to_unit`. Only uint8 and uint16 say which integer is white."""
     array = as_array(name, value, shape)
-    if array.dtype.kind == "u" and array.itemsize <= 2:
-        return np.ascontiguousarray(to_unit(array))
-    if array.dtype.kind in "iu" and array.max(initial=0) > 1:
-        raise InputError(f"{name}: colours run from 0 to 1, or to 255 if they are uint8")
-    return np.array(array, np.float32, order="C")
+    is_scaled = array.dtype.kind == "u" and array.itemsize <= 2
+    if array.dtype.kind in "iu" and not is_scaled and array.max(initial=0) > 1:
+        raise InputError(f"{name} is {array.dtype}: colours run from 0 to 1, or to 255 as uint8")
+    return array
 
 
 def as_image(name: str, value: object) -> Array:
-    """A read-only [H, W, 3] copy of an image, by `as_colors`."""
-    image = as_colors(name, value, ("H", "W", 3))
+    """A read-only float32 [H, W, 3] copy of an image."""
+    given = as_colors(name, value, ("H", "W", 3))
+    image = given.copy() if given.dtype == np.float32 else np.ascontiguousarray(to_unit(given))
     if image.size == 0:
         raise InputError(f"{name} has no pixels")
     if not np.isfinite(image).all():

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_array, as_colors
+from tilesplat.core.arrays import Array, as_array, as_colors, to_unit
 from tilesplat.core.camera import Camera
 from tilesplat.core.errors import InputError
 
@@ -154,7 +154,7 @@ def _harmonics(count: int, sh: ArrayLike | None, colors: ArrayLike | None) -> Ar
     if (sh is None) == (colors is None):
         raise InputError("a scene takes either sh or colors, and not both")
     if sh is None:
-        unit = as_colors("colors", colors, (count, 3))
+        unit = to_unit(as_colors("colors", colors, (count, 3)))
         return ((unit - np.float32(0.5)) / np.float32(SH_C0))[:, None, :]
     sh = as_array("sh", sh, (count, "K", 3), np.float32)
     lengths = [(degree + 1) ** 2 for degree in range(MAX_SH_DEGREE + 1)]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_array, to_unit
+from tilesplat.core.arrays import Array, as_array, as_colors, to_unit
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import check_choice
@@ -58,7 +58,8 @@ def save_image(
     suffix = path.suffix.lower()
     check_image_file(suffix, output)
     array = output_of(image, output) if isinstance(image, Frame) else image
-    array = as_array(output, array, SHAPES[output])
+    is_color = output in ("rgb", "rgba", "alpha") and suffix != ".npy"
+    array = (as_colors if is_color else as_array)(output, array, SHAPES[output])
     if array.size == 0 and suffix != ".npy":
         raise InputError(f"{output} has no pixels")
     if output == "rgb" and suffix in (".png", ".jpg", ".jpeg") and isinstance(image, Frame):

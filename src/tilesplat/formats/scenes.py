@@ -31,7 +31,10 @@ _SIGNATURES = {
     rb"\x1f\x8b\x08|NGSP": "SPZ",
     rb"glTF": "glTF",
     rb"PXR-USDC|#usda": "USD",
-    rb"version https://git-lfs": "Git LFS",
+}
+_IMPOSTORS = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the scene: run git lfs pull",
+    rb"(?i)\s*<(!doctype html|html)": "a web page, not the scene: download the raw file",
 }
 _JSON_KEYS = {"lodLevels": "streamed SOG", "means": "SOG", "meshes": "glTF"}
 _IN_FOLDER = ("lod-meta.json", "meta.json", "point_cloud.ply", "splat.ply")
@@ -85,9 +88,10 @@ def format_of(path: Path) -> str:
             raise FormatError("a scene must be a regular file, not a pipe or a device")
         with path.open("rb") as file:
             head = file.read(64)
+        for sign, what in _IMPOSTORS.items():
+            if re.match(sign, head):
+                raise FormatError(f"this is {what}")
         kind = next((k for sign, k in _SIGNATURES.items() if re.match(sign, head)), None)
-        if kind == "Git LFS":
-            raise FormatError("this is a Git LFS pointer, not the scene: run git lfs pull")
         return kind or _unsigned_format(path, head)
 
 
@@ -112,6 +116,8 @@ def _archive_format(path: Path) -> str:
         return "USD"
     if any(name.name == "meta.json" for name in names):
         return "SOG"
+    if any(name.name == "data.pkl" for name in names):
+        raise FormatError("this is a PyTorch checkpoint: have its trainer export a PLY")
     raise FormatError("this ZIP archive is neither SOG nor USDZ: unpack it first")
 
 

@@ -14,7 +14,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_array
+from tilesplat.core.arrays import Array, as_colors
 from tilesplat.core.errors import InputError, TilesplatError, import_extra
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import check_choice
@@ -72,7 +72,7 @@ def _pixels(frame: Frame | ArrayLike) -> Array:
     """Contiguous uint8. A frame keeps its fourth channel, which FFmpeg skips for nothing."""
     if isinstance(frame, Frame):
         return np.ascontiguousarray(to_bytes(np.asarray(frame.rgba)))
-    return np.ascontiguousarray(to_bytes(as_array("a video frame", frame, ("H", "W", 3))))
+    return np.ascontiguousarray(to_bytes(as_colors("a video frame", frame, ("H", "W", 3))))
 
 
 def _same_size(images: Iterable[Array], shape: tuple[int, ...]) -> Iterator[Array]:

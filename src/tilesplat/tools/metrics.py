@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_array, to_unit
+from tilesplat.core.arrays import Array, as_colors, to_unit
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
 from tilesplat.formats.blocks import blocks, strips
@@ -66,7 +66,7 @@ def _blur(length: int) -> Array:
 
 def _pair(*images: ArrayLike | Frame) -> tuple[Array, Array]:
     x, y = (
-        as_array(name, each.rgb if isinstance(each, Frame) else each, ("H", "W", 3))
+        as_colors(name, each.rgb if isinstance(each, Frame) else each, ("H", "W", 3))
         for name, each in zip(("the image", "the expected image"), images, strict=True)
     )
     if x.shape != y.shape:
