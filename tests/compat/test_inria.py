@@ -124,3 +124,17 @@ def test_mark_visible():
 def test_bad_arguments_are_named(setting, argument, words):
     with pytest.raises(InputError, match=words):
         GaussianRasterizer(settings_for(tensors(), **setting))(**arguments(tensors()) | argument)
+
+
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_a_whole_step_may_be_compiled(place):
+    values = tensors()
+    rasterizer = GaussianRasterizer(settings_for(values, place))
+
+    def step(splats):
+        rasterizer(**arguments(splats))[0].square().sum().backward()
+
+    eager, compiled = leaves(values, place), leaves(values, place)
+    step(eager)
+    torch.compile(step, backend="aot_eager")(compiled)
+    assert_close(compiled["means"].grad, eager["means"].grad)

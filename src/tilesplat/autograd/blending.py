@@ -57,6 +57,7 @@ class _Blend(torch.autograd.Function):
         return image, out.alpha
 
     @staticmethod
+    @torch.compiler.disable
     @once_differentiable
     def backward(ctx: Any, d_image: Any, d_alpha: Any) -> Any:
         how, (records, values, background, ends) = ctx.how, ctx.saved_tensors

@@ -115,6 +115,7 @@ class _Project(torch.autograd.Function):
         return tuple(screen)
 
     @staticmethod
+    @torch.compiler.disable
     @once_differentiable
     def backward(ctx: Any, d_records: Any, d_means2d: Any, d_values: Any, _: None) -> Any:
         view, radii, *tensors = ctx.saved_tensors

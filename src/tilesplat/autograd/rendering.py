@@ -29,6 +29,7 @@ class Rendering(NamedTuple):
     radii: Tensor  # [N, 2] int32: half the size of each footprint; 0 for a splat that is not drawn
 
 
+@torch.compiler.disable  # Kernels take addresses, which a traced tensor does not have.
 def render(
     means: Tensor,
     quats: Tensor | None,

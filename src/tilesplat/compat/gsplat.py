@@ -25,6 +25,7 @@ _MODES = ("RGB", "D", "ED", "RGB+D", "RGB+ED")
 _MAX_ALPHA = 0.999
 
 
+@torch.compiler.disable
 def rasterization(
     means: Tensor,
     quats: Tensor | None,

@@ -56,6 +56,7 @@ class GaussianRasterizer(torch.nn.Module):
         forward = self.raster_settings.viewmatrix[:, 2].detach().to(positions)
         return (positions.detach() * forward[:3]).sum(dim=1) + forward[3] > _NEAR
 
+    @torch.compiler.disable
     def forward(
         self,
         means3D: Tensor,
@@ -109,6 +110,7 @@ class _Tap(torch.autograd.Function):
         return centres.view_as(centres)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, d_centres: Tensor) -> Any:
         halves = _constant((ctx.size[0] / 2, ctx.size[1] / 2), d_centres.device)
         return d_centres, torch.nn.functional.pad(d_centres * halves, (0, 1)), None
