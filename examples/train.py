@@ -211,6 +211,8 @@ def parse(arguments):
     options = parser.parse_args(arguments)
     if options.output.suffix.lower() != ".ply" or not options.output.parent.is_dir():
         parser.error("the output must be a .ply file in a folder that exists")
+    if options.output.exists():
+        parser.error(f"{options.output} exists: remove it, or name another file")
     return options
 
 

@@ -69,6 +69,13 @@ def test_distortion_is_not_dropped_in_silence(example, capture):
         example["main"]([str(capture), str(capture / "scene.ply")])
 
 
+def test_a_scene_is_not_replaced(example, capture):
+    (capture / "scene.ply").write_text("the only copy")
+    with pytest.raises(SystemExit):
+        example["main"]([str(capture), str(capture / "scene.ply"), "--steps=1", "--device=cpu"])
+    assert (capture / "scene.ply").read_text() == "the only copy"
+
+
 def test_the_loss_holds_ssim(example, fast_place):
     x, y = np.zeros((2, 40, 40, 3), np.uint8)  # Black borders, where the two pad differently.
     x[10:30, 10:30], y[10:30, 10:30] = np.random.default_rng(0).integers(0, 256, (2, 20, 20, 3))
