@@ -69,9 +69,11 @@ class FolderRun:
         self._job, self._resume = job, resume
         self.tasks = list(map(Task, cameras, file_stems([camera.name for camera in cameras])))
         self._journal = Journal(job.folder.absolute(), job.fingerprints(self.tasks))
-        whole = self._journal.finished(self._files()) if resume else {}
+        noted = self._journal.read()
+        whole = self._journal.finished(self._files(), noted) if resume else {}
         if not overwrite:
-            self._journal.check_replaceable(self._files())
+            self._journal.check_replaceable(self._files(), noted)
+        self._claimed = [*noted, *self._files()]
         self._kept: list[Sizes] = []
         self.remaining: list[Task] = []
         for task in self.tasks:
@@ -96,13 +98,13 @@ class FolderRun:
         with self._job.open(devices) as pool:
             self._job.check(pool)
             depth_range = self._job.depth_range(pool, self.tasks) if self._kept else None
-            self._journal.begin(self._files(), self._kept)
+            self._journal.begin(self._claimed, self._kept)
             written = self._job.write(pool, self.remaining, depth_range, watch_stats)
             yield from self._journal.note(written)
 
     def _on(self, address: str, devices: Devices) -> Iterator[Sizes]:
         with hire(self._job, self._journal, address, devices) as crew:
-            self._journal.begin(self._files(), self._kept)
+            self._journal.begin(self._claimed, self._kept)
             depth_range = crew.depth_range(self.tasks) if self._job.export.depth_view else None
             yield from self._journal.note(crew.write(self.remaining, depth_range))
 

@@ -20,6 +20,7 @@ NAME = ".tilesplat-job.jsonl"
 VERSION = 1
 
 Sizes = dict[str, int]  # in bytes, by file name
+Noted = dict[str, Any]  # the same, with None for a file that is only claimed
 
 _AFRESH = "use another folder, or leave out resume to draw every frame again"
 _DIFFERENCES = {"scene": "another scene", "cameras": "other cameras", "options": "other options"}
@@ -32,28 +33,34 @@ class Journal:
         self.folder, self.path = folder, folder / NAME
         self._header = {"version": VERSION} | fingerprints
 
-    def check_replaceable(self, files: Iterable[str]) -> None:
+    def read(self) -> Noted:
+        noted: Noted = {}
+        with suppress(FileNotFoundError), self.path.open("rb") as lines:
+            for line in islice(lines, 1, None):
+                with suppress(ValueError, TypeError):  # A crash may tear a line.
+                    noted.update(json.loads(line))
+        return noted
+
+    def check_replaceable(self, files: Iterable[str], noted: Noted) -> None:
         """Frames are named after cameras, and so are a dataset's photos."""
-        claimed = self._noted()
         for name in files:
-            if name not in claimed and (self.folder / name).exists():
+            if name not in noted and (self.folder / name).exists():
                 raise InputError(
                     f"{self.folder / name} exists, and no {NAME} beside it says that tilesplat "
                     "wrote it: use another folder, or give overwrite to replace it"
                 )
 
-    def finished(self, files: Iterable[str]) -> Sizes:
+    def finished(self, files: Iterable[str], noted: Noted) -> Sizes:
         """Those of the job's files that are whole. Another job's folder is refused."""
-        if self.path.exists():
-            with self.path.open("rb") as lines:
-                self._check(lines.readline())
-        noted = self._noted()
+        if not self.path.exists():
+            return {}
+        with self.path.open("rb") as lines:
+            self._check(lines.readline())
         return {name: noted[name] for name in files if noted.get(name) == self._size_of(name)}
 
-    def begin(self, files: Iterable[str], finished: Iterable[Sizes]) -> None:
-        claimed = dict.fromkeys(chain(self._noted(), files))
+    def begin(self, claimed: Iterable[str], finished: Iterable[Sizes]) -> None:
         with atomic_output(self.path) as partial, partial.open("w") as file:
-            file.writelines(map(_line, chain((self._header, claimed), finished)))
+            file.writelines(map(_line, chain((self._header, dict.fromkeys(claimed)), finished)))
 
     def note(self, frames: Iterable[Sizes]) -> Iterator[Sizes]:
         """The frames, each once it is noted."""
@@ -67,15 +74,6 @@ class Journal:
         with suppress(FileNotFoundError), self.path.open() as file:
             return file.readline() == _line(self._header)
         return False
-
-    def _noted(self) -> dict[str, Any]:
-        """Each file's size, or None if it is only claimed."""
-        noted: dict[str, Any] = {}
-        with suppress(FileNotFoundError), self.path.open("rb") as lines:
-            for line in islice(lines, 1, None):
-                with suppress(ValueError, TypeError):  # A crash may tear a line.
-                    noted.update(json.loads(line))
-        return noted
 
     def _check(self, line: bytes) -> None:
         try:
