@@ -93,11 +93,12 @@ def as_colors(name: str, value: object, shape: tuple[int | str, ...]) -> Array:
 
 def as_image(name: str, value: object) -> Array:
     """A read-only float32 [H, W, 3] copy of an image."""
-    given = as_colors(name, value, ("H", "W", 3))
-    image = given.copy() if given.dtype == np.float32 else np.ascontiguousarray(to_unit(given))
-    if image.size == 0:
+    array = as_colors(name, value, ("H", "W", 3))
+    if array.size == 0:
         raise InputError(f"{name} has no pixels")
-    if not np.isfinite(image).all():
+    if array.dtype.kind == "u":
+        image = np.ascontiguousarray(to_unit(array))
+    elif not np.isfinite(image := np.array(array, np.float32, order="C")).all():
         raise InputError(f"{name} holds a NaN or an infinity")
     image.flags.writeable = False
     return image
