@@ -1,15 +1,17 @@
 """The flags of `render` for long jobs: resuming, and many machines."""
 
 from collections import deque
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated
 
-from tilesplat.cli.console import with_progress
+from tilesplat.cli.console import say, with_progress
 from tilesplat.cli.flags import flag
+from tilesplat.core.camera import Camera
 from tilesplat.core.errors import InputError
 from tilesplat.farm.folder import FolderRun
-from tilesplat.farm.job import Watcher
+from tilesplat.farm.job import Job, Watcher
 
 _PANEL = "Long jobs"
 
@@ -29,6 +31,15 @@ class JobFlags:
             if stats:
                 raise InputError(f"--stats lists every frame in order: leave out {name}")
 
-    def run(self, run: FolderRun, device: str, watch_stats: Watcher | None) -> None:
+    def run(
+        self,
+        job: Job,
+        cameras: Iterable[Camera],
+        overwrite: bool,
+        device: str,
+        watch_stats: Watcher | None,
+    ) -> None:
+        run = FolderRun(job, cameras, self.resume, overwrite)
         with closing(run.frames(device, self.ray, watch_stats)) as frames:
             deque(with_progress(frames, len(run.remaining), "rendering"), maxlen=0)
+        say(f"wrote {len(run.remaining)} frame(s) to {job.folder}")

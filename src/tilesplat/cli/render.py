@@ -25,7 +25,6 @@ from tilesplat.cli.layers import LayerFlags, posed
 from tilesplat.cli.shots import CameraFlags, Shots
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
-from tilesplat.farm.folder import FolderRun
 from tilesplat.farm.job import Job
 from tilesplat.formats.images import DEPTH_SCALE, HOLDS
 from tilesplat.formats.video import ENCODERS, check_video_file, save_video
@@ -87,14 +86,13 @@ class OutputFlags:
             raise InputError(f"cannot write {self.suffix}: use {known}, or end a folder with /")
         return export
 
-    def check_spares(self, inputs: Iterable[Path], export: Export) -> None:
+    def check_is_no_input(self, inputs: Iterable[Path], export: Export) -> None:
         """Refuse an image or a video that would replace an input. A folder has its journal."""
         if self.overwrite or self.is_folder:
             return
         out = Path(self.out)
-        for target, source in product(
-            map(out.with_name, export.files_of(out.stem, out.suffix)), inputs
-        ):
+        targets = map(out.with_name, export.files_of(out.stem, out.suffix))
+        for target, source in product(targets, inputs):
             if target.exists() and source.exists() and target.samefile(source):
                 raise InputError(f"{target} is also an input: give --overwrite to replace it")
 
@@ -122,7 +120,7 @@ def render(
     export, options = output.export(layers.transparent, viewpoint.fps), drawing.options()
     if "features" in export.outputs and layers.features is None:
         raise InputError("there are no features to show: give --features FILE.npy")
-    output.check_spares([*scenes, *layers.files], export)
+    output.check_is_no_input([*scenes, *layers.files], export)
     splats, poses = layers.scenes(scenes, up), layers.pose_matrices(len(scenes))
     placed = splats if poses is None else list(map(posed, splats, poses))
     shots = viewpoint.shots(placed, scenes[0], output.video)
@@ -136,9 +134,8 @@ def render(
     }
     job = Job(splats, Path(output.out), output.suffix, export, machine.arguments(), how)
     if output.is_folder:
-        run = FolderRun(job, shots.cameras, jobs.resume, output.overwrite)
-        jobs.run(run, machine.device, _with_stats if output.stats else None)
-        return say(f"wrote {len(run.remaining)} frame(s) to {job.folder}")
+        watch_stats = _with_stats if output.stats else None
+        return jobs.run(job, shots.cameras, output.overwrite, machine.device, watch_stats)
     export.picture_arguments.update(scene=splats, options=options, poses=poses)
     outputs = export.outputs + (("stats",) if output.stats else ())
     frames = job.open(machine.device).stream(shots.cameras, outputs, **how)
