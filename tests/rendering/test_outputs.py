@@ -6,6 +6,8 @@ from rendering.cameras import axis_camera
 from rendering.checks import IMAGES, blobs, check, draw
 from support import random_scene, small_camera
 
+from tilesplat import reference
+
 
 @pytest.mark.parametrize("output", [*IMAGES, "visible"])
 def test_each_output(device, output):
@@ -28,6 +30,21 @@ def test_depth_is_divided_by_alpha(device):
     frame = draw(device, blobs([[0, 0, 4]], opacities=0.5), axis_camera(), ("depth",))
     assert frame.alpha[12, 16] == pytest.approx(0.5, abs=1e-3)
     np.testing.assert_allclose(frame.depth, np.where(frame.alpha > 0, 4, 0), rtol=3e-3)
+
+
+@pytest.mark.parametrize("far", [2e3, 2e5])
+def test_a_hidden_backdrop_leaves_the_depth_of_a_wall(device, far):
+    """The wall has a hole, so the tiles along its edge go on to the backdrop."""
+    rng = np.random.default_rng(0)
+    wall = np.column_stack([rng.uniform(-1, 0, 32), rng.uniform(-0.1, 0.1, 32), np.full(32, 2)])
+    means = np.vstack([wall, np.tile([0, 0, far], (8, 1))])
+    scene = blobs(means, np.repeat([0.4, far], [32, 8])[:, None], rng.uniform(0.8, 1, 40))
+    depth = draw(device, scene, axis_camera(), ("depth",)).depth
+    expected = reference.render(scene, axis_camera(), "depth", stop=False).depth
+    hidden = expected < 2.002
+    assert 20 < hidden.sum() < hidden.size / 2
+    np.testing.assert_allclose(depth[hidden], 2, rtol=0.02)
+    assert depth.min() > 1.99
 
 
 def test_three_splats_in_a_row(device):

@@ -46,6 +46,10 @@ _MINUS_LARGEST, _ONE = _both(-_LARGEST), _both(1)
 # that shifts it back flushes what is below.
 _LEAST_NORMAL = -14.0
 _DEPTH_RANGE = 32768.0
+# What a batch's weights leave of the light is only right to about 5e-4, and may be negative. That
+# is nothing to a colour, but much to a depth with a far backdrop. So below this, depth takes the
+# product of what the splats let through, whose error is relative.
+_DIM = 4e-3
 
 V = variant(BlendVariant)
 
@@ -77,7 +81,7 @@ def calibrate(log_cutoff: float) -> tuple[float, Halves]:
 
 
 def stage_blank(entry: int) -> None:
-    gpu.store4_shared(entry, gpu.pack(-1000.0, 0.0), 0, 0, 0)
+    gpu.store4_shared(entry, 0, 0, gpu.pack(-1000.0, 0.0), 0)
     for plane in unrolled(range(V.plane, V.masks, V.plane)):
         gpu.store4_shared(entry + plane, 0, 0, 0, 0)
 
@@ -194,11 +198,20 @@ def _blend_group(
             gpu.multiply_add2(weight[1], _MINUS_LARGEST, light[1]),
         )
         weights = (weights[1], weights[2], weights[3], weight)
-    incoming = _light_into_streams(light, sums)
+    incoming, left = _light_into_streams(light, sums)
     for k in unrolled(range(0, steps, 2)):
         a, b = _times(weights[4 - steps + k], incoming), _times(weights[5 - steps + k], incoming)
         sums = gpu.multiply_matrices(
             a[0], a[1], b[0], b[1], channels[k], channels[k + 1], sums[0], sums[1], sums[2], sums[3]
+        )
+    if "depth" in V.outputs:
+        upper, lower = gpu.unpack(left)
+        dim = -1.0 if gpu.lane_index() & 3 else _DIM  # The other lanes' sums are not light.
+        sums = (
+            sums[0],
+            upper if upper < dim else sums[1],
+            sums[2],
+            lower if lower < dim else sums[3],
         )
     return sums
 
@@ -214,8 +227,10 @@ def _alphas(
     )
 
 
-def _light_into_streams(through: tuple[Halves, Halves], sums: Sums) -> tuple[Halves, Halves]:
-    """What reaches each stream, from what each lets through: a scan over four lanes."""
+def _light_into_streams(
+    through: tuple[Halves, Halves], sums: Sums
+) -> tuple[tuple[Halves, Halves], Halves]:
+    """What reaches each stream, and what passes them all: a scan over four lanes."""
     lane = gpu.lane_index()
     # Regroup by stream, so that one shuffle serves both pixels.
     near, far = gpu.low_halves(through[0], through[1]), gpu.high_halves(through[0], through[1])
@@ -223,13 +238,15 @@ def _light_into_streams(through: tuple[Halves, Halves], sums: Sums) -> tuple[Hal
     into_near = _ONE if lane & 3 else gpu.pack(sums[1], sums[3])
     own = gpu.multiply2(gpu.multiply2(near, far), into_near)
     neighbour = gpu.shuffle_xor(own, 1)
-    other_pair = gpu.shuffle_xor(gpu.multiply2(own, neighbour), 2)
+    own_pair = gpu.multiply2(own, neighbour)
+    other_pair = gpu.shuffle_xor(own_pair, 2)
     if lane & 1:
         into_near = neighbour
     if lane & 2:
         into_near = gpu.multiply2(into_near, other_pair)
     into_far = gpu.multiply2(into_near, near)
-    return gpu.low_halves(into_near, into_far), gpu.high_halves(into_near, into_far)
+    incoming = gpu.low_halves(into_near, into_far), gpu.high_halves(into_near, into_far)
+    return incoming, gpu.multiply2(own_pair, other_pair)
 
 
 def _times(a: tuple[Halves, Halves], b: tuple[Halves, Halves]) -> tuple[Halves, Halves]:
