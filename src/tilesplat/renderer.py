@@ -29,6 +29,7 @@ from tilesplat.core.options import (
     resolve,
 )
 from tilesplat.core.placing import check_lengths
+from tilesplat.core.rasters import Raster
 from tilesplat.core.scene import Scene
 
 log = logging.getLogger("tilesplat")
@@ -194,7 +195,7 @@ class Renderer:
             if not isinstance(camera, Camera):
                 raise InputError(f"expected a Camera, not {type(camera).__name__}")
             buffer: Any = mesh if meshes is None else next(meshes, meshes)
-            if buffer is not None or isinstance(behind, np.ndarray):
+            if buffer is not None or isinstance(behind, Raster):
                 _check_images(camera, behind, buffer)
             yield Shot(camera, self._near_of(camera), behind, buffer, matrices)
         if meshes is not None and next(meshes, meshes) is not meshes:
@@ -249,10 +250,10 @@ def _as_budget(size: Any) -> int | None:
 def _check_images(camera: Camera, background: Background, mesh: object) -> None:
     if mesh is not None and not isinstance(mesh, MeshBuffer):
         raise InputError("mesh must be a MeshBuffer, or one for each camera")
-    for name, image in (("background", background), ("mesh buffer", mesh and mesh.rgb)):
-        if isinstance(image, np.ndarray) and image.shape[:2] != (camera.height, camera.width):
+    for name, image in (("background", background), ("mesh buffer", mesh and mesh.rasters[0])):
+        if isinstance(image, Raster) and image.size != (camera.height, camera.width):
             raise InputError(
-                f"the {name} is {image.shape[1]}×{image.shape[0]} pixels, "
+                f"the {name} is {image.size[1]}×{image.size[0]} pixels, "
                 f"but the camera is {camera.width}×{camera.height}"
             )
 

@@ -74,6 +74,10 @@ class EmulatedGpu:
             raise OutOfMemoryError("the GPU is out of memory")
         return self.heap.allocate(size)
 
+    def owns(self, address):
+        allocations = self.heap.allocations.items()
+        return any(0 <= address - start < len(each.bytes) for start, each in allocations)
+
     def free_bytes(self):
         return self.total_bytes - self.heap.size
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import random_scene, small_camera
 
 import tilesplat
-from tilesplat import InputError, Options, Sky
+from tilesplat import InputError, MeshBuffer, Options, Sky
 from tilesplat.farm import fingerprint as fingerprints
 from tilesplat.farm import render_folder
 from tilesplat.farm.fingerprint import fingerprint
@@ -172,6 +172,11 @@ def test_different_arguments_have_different_fingerprints():
     ]
     assert len(set(map(fingerprint, values))) == len(values)
     assert fingerprint({"a": 1, "b": (2.0,)}) == fingerprint({"b": [2], "a": np.int8(1)})
+
+
+def test_a_mesh_buffer_keeps_its_fingerprint_of_format_version_1():
+    mesh = MeshBuffer(np.full((1, 2, 3), 51, np.uint8), [[0, 2]])
+    assert fingerprint(mesh) == "e61732ae607e0169b3aa4ad555672fff8dd8d45f2819451b22a474daac1f0c70"
 
 
 def test_a_folder_of_format_version_1_still_resumes(render):

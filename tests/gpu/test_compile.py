@@ -12,6 +12,7 @@ pytest.importorskip("cuda.bindings")
 from tilesplat import Metadata, Options
 from tilesplat.core.lens import PARAMETERS
 from tilesplat.core.options import OUTPUTS, resolve
+from tilesplat.cuda.inputs import CONVERT
 from tilesplat.cuda.kernels.encoding import FIELD_BITS, Encoding
 from tilesplat.cuda.prepared import prepare_kernels
 from tilesplat.cuda.program import Scenery, Sizes, build_program
@@ -45,7 +46,7 @@ EVERYTHING = kernels(
     ((4, 8), 12),
 )
 BUILDS = {
-    "the oldest GPU": (75, kernels(outputs=("depth", "stats"), sizes=((8, 8), 12))),
+    "the oldest GPU": (75, (CONVERT, *kernels(outputs=("depth", "stats"), sizes=((8, 8), 12)))),
     "every feature": (90, named("encode cull project fill blend", EVERYTHING)),
     "the newest GPU": (120, kernels("performance", sizes=((4, 4), 13))),
     "every lens": (

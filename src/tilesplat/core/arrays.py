@@ -25,14 +25,18 @@ def as_array(
         raise InputError(f"{name} is not an array of numbers in host memory: {error}") from error
     if array.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
-    if array.ndim != len(shape) or any(
-        isinstance(wanted, int) and wanted != actual
-        for wanted, actual in zip(shape, array.shape, strict=True)
-    ):
-        wanted_shape = ", ".join(map(str, shape))
-        raise InputError(f"{name} must have shape [{wanted_shape}], not {list(array.shape)}")
+    check_shape(name, array.shape, shape)
     with np.errstate(over="ignore"):
         return array if dtype is None else array.astype(dtype, copy=False)
+
+
+def check_shape(name: str, actual: tuple[int, ...], shape: tuple[int | str, ...]) -> None:
+    if len(actual) != len(shape) or any(
+        isinstance(wanted, int) and wanted != length
+        for wanted, length in zip(shape, actual, strict=True)
+    ):
+        wanted_shape = ", ".join(map(str, shape))
+        raise InputError(f"{name} must have shape [{wanted_shape}], not {list(actual)}")
 
 
 def as_finite(name: str, value: object, shape: tuple[int | str, ...]) -> Array:
@@ -94,11 +98,15 @@ def as_colors(name: str, value: object, shape: tuple[int | str, ...]) -> Array:
 def as_image(name: str, value: object) -> Array:
     """A read-only float32 [H, W, 3] copy of an image."""
     array = as_colors(name, value, ("H", "W", 3))
-    if array.size == 0:
-        raise InputError(f"{name} has no pixels")
-    if array.dtype.kind == "u":
-        image = np.ascontiguousarray(to_unit(array))
-    elif not np.isfinite(image := np.array(array, np.float32, order="C")).all():
-        raise InputError(f"{name} holds a NaN or an infinity")
+    with np.errstate(over="ignore"):
+        image = np.array(to_unit(array), order="C", copy=array.dtype == np.float32 or None)
+    check_pixels(name, image if array.dtype.kind == "f" else array)
     image.flags.writeable = False
     return image
+
+
+def check_pixels(name: str, image: Array) -> None:
+    if image.size == 0:
+        raise InputError(f"{name} has no pixels")
+    if image.dtype.kind == "f" and not np.isfinite(image).all():
+        raise InputError(f"{name} holds a NaN or an infinity")

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilesplat.core.arrays import Array, as_array, as_finite, as_image, as_rigid
+from tilesplat.core.arrays import Array, as_finite, as_image, as_rigid
 from tilesplat.core.errors import InputError
+from tilesplat.core.rasters import Raster, color_raster, depth_raster
 
 
 class Sky:
@@ -24,19 +25,27 @@ class MeshBuffer:
     """The sRGB colour and the depth of opaque geometry, from a mesh renderer.
 
     Depth means what it does in `Frame.depth`. Zero, a negative number, NaN and infinity all mark
-    a pixel with no geometry.
+    a pixel with no geometry. Arrays in host memory are copied. Arrays on a GPU are not: each frame
+    reads what they hold then.
     """
 
     def __init__(self, rgb: ArrayLike, depth: ArrayLike) -> None:
-        self.rgb = as_image("the mesh's rgb", rgb)  # [H, W, 3] float32
-        depth = as_array("the mesh's depth", depth, self.rgb.shape[:2], np.float32)
-        # [H, W] float32, infinite where there is no geometry
-        self.depth = np.ascontiguousarray(np.where(depth > 0, depth, np.float32(np.inf)))
-        self.depth.flags.writeable = False
+        colors = color_raster("the mesh's rgb", rgb, copy=True)
+        self.rasters = colors, depth_raster("the mesh's depth", depth, colors.size)
+
+    @property
+    def rgb(self) -> Array:
+        """[H, W, 3] float32, in host memory."""
+        return self.rasters[0].floats
+
+    @property
+    def depth(self) -> Array:
+        """[H, W] float32, in host memory: infinite where there is no geometry."""
+        return self.rasters[1].floats
 
 
 Color = tuple[float, ...]
-Background = Color | Array | Sky  # a colour, a float32 [H, W, 3] image or a sky, all in sRGB
+Background = Color | Raster | Sky  # all in sRGB
 BLACK: Color = (0.0, 0.0, 0.0)
 
 
@@ -45,7 +54,7 @@ def as_background(value: object) -> Background:
     if isinstance(value, Sky):
         return value
     if np.ndim(value) == 3:  # type: ignore[arg-type]
-        return as_image("the background", value)
+        return color_raster("the background", value, copy=False)
     color = as_finite("the background colour", value, (3,))
     if np.asarray(value).dtype.kind in "iu" and color.max() > 1:
         raise InputError(f"a background colour runs from 0 to 1, not to 255: got {value}")

@@ -9,6 +9,7 @@ from tilesplat.core.backend import Shot
 from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, Sky
 from tilesplat.core.options import Settings
+from tilesplat.core.rasters import Raster
 from tilesplat.cpu import canvas
 from tilesplat.cpu.canvas import Blending
 from tilesplat.cpu.composite import Backdrop, Images
@@ -71,7 +72,7 @@ def backdrop(shot: Shot, settings: Settings) -> Backdrop:
     to_sky = sky.rotation @ shot.camera.world_to_camera[:3, :3].T if sky else np.eye(3)
     return Backdrop(
         color=_vec3(behind if isinstance(behind, tuple) else BLACK),
-        image=_input(behind if isinstance(behind, np.ndarray) else None, 3),
+        image=_input(behind.floats if isinstance(behind, Raster) else None, 3),
         sky=_input(sky.image if sky else None, 3),
         rays=_input(camera_rays(shot.camera) if sky else None, 3),
         camera_to_sky=(_vec3(to_sky[0]), _vec3(to_sky[1]), _vec3(to_sky[2])),

@@ -12,6 +12,7 @@ from tilesplat.core.levels import Levels
 from tilesplat.core.options import Settings
 from tilesplat.core.scene import Scene
 from tilesplat.cuda.driver import Gpu
+from tilesplat.cuda.inputs import rasters_of
 from tilesplat.cuda.lane import Lane
 from tilesplat.cuda.memory import Pool, Stream
 from tilesplat.cuda.prepared import PreparedScenes
@@ -56,6 +57,8 @@ class CudaBackend:
     def render(self, shots: Sequence[Shot], settings: Settings) -> list[Frame]:
         with self._gpu:
             try:
+                if any(map(_reads_gpu_arrays, shots)):
+                    self._gpu.wait_for_all()  # Another library's stream may still be writing them.
                 if len(shots) == 1:
                     return [self._render_one(shots[0], settings)]
                 return self._render_many(shots, settings)
@@ -121,6 +124,11 @@ class CudaBackend:
         return self._program_for(
             settings, camera.lens.model, background, shot.mesh is not None, pixels
         )
+
+
+def _reads_gpu_arrays(shot: Shot) -> bool:
+    is_plain = shot.mesh is None and type(shot.background) is tuple
+    return not is_plain and any(raster.on_gpu for raster in rasters_of(shot).values())
 
 
 def _program_for(

@@ -101,6 +101,11 @@ class Gpu:
         """Device memory, or pinned host memory that kernels can reach at the same address."""
         return int(_check(cu.cuMemAllocHost(size) if host else cu.cuMemAlloc(size)))
 
+    def owns(self, address: int) -> bool:
+        """Whether the address is in memory that any library has allocated for this device."""
+        ordinal = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return bool(cu.cuPointerGetAttribute(ordinal, address) == (_SUCCESS, self.index))
+
     def free_bytes(self) -> int:
         status, free, _ = cu.cuMemGetInfo()
         return int(_check((status, free)))

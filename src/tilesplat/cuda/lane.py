@@ -9,25 +9,23 @@ import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.backend import Shot
-from tilesplat.core.compositing import BLACK, Sky
+from tilesplat.core.compositing import BLACK
 from tilesplat.core.errors import OutOfMemoryError
 from tilesplat.core.frame import Frame, Stats
 from tilesplat.core.options import Settings
 from tilesplat.cuda.array import DeviceArray
+from tilesplat.cuda.inputs import Inputs
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.windows import MOST_PAIRS, Window, fits, halves
-from tilesplat.cuda.memory import Loan, Pool
+from tilesplat.cuda.memory import Pool
 from tilesplat.cuda.prepared import PreparedScenes
 from tilesplat.cuda.program import Program
 from tilesplat.cuda.workspace import Workspace
-from tilesplat.maths.rays import camera_rays
 from tilesplat.maths.view import VIEW_LENGTH
 from tilesplat.maths.view_values import view_values
 
 _HEAD = Struct("Q8i5fi")  # from RGBA_OUT to PIXEL_BYTES
-_ADDRESS = Struct("Q")
 _FLOAT = Struct("f")
-_SKY = Struct("2i9f")
 _VIEW = Struct(f"{VIEW_LENGTH}f")
 _DTYPES = {name: np.dtype(name) for name in ("float32", "float16", "uint8")}
 # Where each further image's address goes, its type, and its shape after [H, W].
@@ -46,7 +44,7 @@ class Lane:
     def __init__(self, scenes: PreparedScenes, pool: Pool, host_pool: Pool) -> None:
         self._gpu, self._scenes, self._pool, self._host_pool = pool.gpu, scenes, pool, host_pool
         self.workspace = Workspace(pool.gpu, scenes)
-        self._inputs: dict[int, tuple[Array, Loan]] = {}  # the last image uploaded for each word
+        self._inputs = Inputs(pool, self.workspace)
 
     def start(self, shot: Shot, settings: Settings, program: Program) -> None:
         camera, frame = shot.camera, self.workspace.host_frame
@@ -61,8 +59,8 @@ class Lane:
             _FLOAT.pack_into(frame, 4 * at.LOD_ERROR, settings.lod_error)
         if settings.outputs:
             self._add_outputs()
-        if shot.mesh is not None or type(shot.background) is not tuple:
-            self._add_inputs()
+        if program.reads_images:
+            self._inputs.start(shot, program)
         width, height = program.bin_size
         self._grid = -(-camera.width // width), -(-camera.height // height)
         self._windows = [(0, 0, *self._grid)]
@@ -85,6 +83,8 @@ class Lane:
             else:
                 self._make_room(pairs, layers)
             self._start_window()
+        if self._program.reads_images:
+            self._inputs.finish()
         if self._program.timed:
             self._add_stats()
         frame = self._frame
@@ -163,30 +163,8 @@ class Lane:
         loan = self._pool.lend(math.prod(shape) * dtype.itemsize)
         if zeroed:
             loan.buffer.fill(0, self.workspace.stream)
-        _ADDRESS.pack_into(self.workspace.host_frame, 4 * word, loan.buffer.address)
+        self.workspace.point(word, loan.buffer)
         self._outputs[name] = DeviceArray(loan, self._host_pool, shape, dtype)
-
-    def _add_inputs(self) -> None:
-        camera, _, background, mesh, _ = self._shot
-        if mesh is not None:
-            self._add_input(at.MESH_RGB_IN, mesh.rgb)
-            self._add_input(at.MESH_DEPTH_IN, mesh.depth)
-        if isinstance(background, Sky):
-            self._add_input(at.BACKGROUND_IN, background.image)
-            self._add_input(at.RAYS_IN, camera_rays(camera))
-            turn = background.rotation @ camera.world_to_camera[:3, :3].T
-            height, width, _ = background.image.shape
-            _SKY.pack_into(self.workspace.host_frame, 4 * at.SKY_WIDTH, width, height, *turn.flat)
-        elif isinstance(background, np.ndarray):
-            self._add_input(at.BACKGROUND_IN, background)
-
-    def _add_input(self, word: int, image: Array) -> None:
-        """These images are read-only, so the same object need not be uploaded again."""
-        if word not in self._inputs or self._inputs[word][0] is not image:
-            loan = self._pool.lend(image.nbytes)
-            loan.buffer.upload(image, self.workspace.stream)
-            self._inputs[word] = image, loan
-            _ADDRESS.pack_into(self.workspace.host_frame, 4 * word, loan.buffer.address)
 
     def _measure(self, window: Window) -> None:
         workspace, (_, _, columns, rows) = self.workspace, window

@@ -46,6 +46,7 @@ class Program:
     run: int
     most_parts: int  # 0 if lists must be blended whole
     timed: bool
+    reads_images: bool  # a background or a mesh buffer
 
 
 _one_of_each = cache(Program)  # Settings that need the same kernels share a graph.
@@ -90,6 +91,7 @@ def build_program(
         sorting.run,
         0 if blending.exact else _MOST_PARTS,
         "stats" in settings.outputs,
+        scenery.mesh or scenery.background != "color",
     )
 
 

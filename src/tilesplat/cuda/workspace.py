@@ -1,5 +1,7 @@
 """The buffers that one frame at a time works in, and the graphs that are bound to them."""
 
+from struct import Struct
+
 from tilesplat.cuda.driver import Gpu, Graph
 from tilesplat.cuda.kernels import layout as at
 from tilesplat.cuda.kernels.blend_tensor import monomial_table
@@ -7,6 +9,7 @@ from tilesplat.cuda.memory import Buffer, Stream, device_bytes
 from tilesplat.cuda.prepared import PreparedScenes, bind
 from tilesplat.cuda.program import Program
 
+_ADDRESS = Struct("Q")
 _LEAST_PAIRS = 1 << 16
 _GROWTH = 1.25
 _PER_SPLAT = {"clusters", "extents", "records", "details"}
@@ -23,9 +26,12 @@ class Workspace:
         self.buffers = {
             "host_frame": Buffer(gpu, 4 * self._frame_words, host=True),
             "status": Buffer(gpu, 8, host=True),
+            "flaw": Buffer(gpu, 4, host=True),
         }
-        self.host_frame = memoryview(self.buffers["host_frame"].host_bytes()).cast("B")
-        self.status = memoryview(self.buffers["status"].host_bytes()).cast("B").cast("i")
+        self.host_frame, status, flaw = (
+            memoryview(buffer.host_bytes()).cast("B") for buffer in self.buffers.values()
+        )
+        self.status, self.flaw = status.cast("i"), flaw.cast("i")
         self.pair_capacity, self.layer_capacity = self._allowed(max(scenes.slots, _LEAST_PAIRS)), 0
         self._graphs: dict[Program, Graph] = {}
         self._require(
@@ -41,6 +47,10 @@ class Workspace:
     @property
     def size(self) -> int:
         return device_bytes(self.buffers.values())
+
+    def point(self, word: int, buffer: Buffer) -> None:
+        """Puts a buffer's address in the frame."""
+        _ADDRESS.pack_into(self.host_frame, 4 * word, buffer.address)
 
     def graph(self, program: Program) -> Graph:
         if program not in self._graphs:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilesplat.core.arrays import Array
+from tilesplat.core.compositing import MeshBuffer
 from tilesplat.core.errors import InputError
 from tilesplat.core.threads import in_parallel
 
@@ -43,6 +44,8 @@ def _parts(value: Any) -> Iterator[str]:
         yield from _parts(sorted(map(fingerprint, value)))
     elif isinstance(value, Mapping):
         yield from _parts(sorted(value.items()))
+    elif hasattr(value, "__cuda_array_interface__"):
+        raise InputError("a job's arrays must be in host memory, not on a GPU")
     elif hasattr(value, "__array__"):
         yield from _array_parts(np.atleast_1d(value))
     else:
@@ -65,6 +68,8 @@ def _block_digest(block: Array) -> str:
 
 def _state_of(value: Any) -> dict[str, Any]:
     """An object's attributes, less those that it derives from the others."""
+    if isinstance(value, MeshBuffer):
+        return {"rgb": value.rgb, "depth": value.depth}
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
     if not hasattr(value, "__dict__"):

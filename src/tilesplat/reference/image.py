@@ -11,6 +11,7 @@ from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import BLACK, MeshBuffer, Sky, as_background
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import NEAR_PER_RADIUS, Options, Settings, resolve
+from tilesplat.core.rasters import Raster
 from tilesplat.core.scene import Scene
 from tilesplat.reference import colors, lenses
 from tilesplat.reference.blend import Pixels, blend
@@ -86,6 +87,8 @@ def _behind(shot: Shot, covered: Array) -> Array:
     if isinstance(shot.background, Sky):
         to_sky = shot.background.rotation @ shot.camera.camera_to_world[:3, :3]
         behind = colors.sample_sky(shot.background.image, lenses.rays(shot.camera) @ to_sky.T)
+    elif isinstance(shot.background, Raster):
+        behind = np.asarray(shot.background.floats, np.float64)
     else:
-        behind = np.asarray(shot.background, np.float64)
+        behind = np.array(shot.background)
     return behind if shot.mesh is None else np.where(covered[..., None], shot.mesh.rgb, behind)

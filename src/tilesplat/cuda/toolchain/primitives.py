@@ -71,6 +71,12 @@ def _store(kind: str, count: int, space: str) -> Primitive:
     )
 
 
+def _narrow_load(size: int) -> Primitive:
+    """(pointer, index): an unsigned integer of `size` bytes, from an array of them."""
+    place = f"mad.wide.s32 at, {{2}}, {size}, {{1}}"
+    return Primitive("lr>r", _block(".reg .u64 at", place, f"ld.global.u{8 * size} {{0}}, [at]"))
+
+
 def _vote(instruction: str) -> str:
     return _block(".reg .pred p", "setp.ne.s32 p, {1}, 0", instruction)
 
@@ -121,6 +127,7 @@ load4f, store4f = _load("f", 4, "global"), _store("f", 4, "global")
 load4f_fresh = _load("f", 4, "global.cg")
 load_fresh = Primitive("l>r", "ld.relaxed.gpu.global.b32 {0}, [{1}];")
 load_once = Primitive("l>r", "ld.global.cs.b32 {0}, [{1}];")
+load_byte, load_short = _narrow_load(1), _narrow_load(2)
 store2_final, store4f_final = _store("r", 2, "global.cs"), _store("f", 4, "global.cs")
 store_byte = Primitive(  # (address, offset, value)
     "lrr>", _block(".reg .u64 at", "mad.wide.s32 at, {1}, 1, {0}", "st.global.u8 [at], {2}")
