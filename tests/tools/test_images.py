@@ -1,4 +1,5 @@
 import io
+import zlib
 
 import numpy as np
 import OpenEXR
@@ -107,6 +108,16 @@ def test_refusals(tmp_path, name, image, output, message):
     assert not list(tmp_path.iterdir())
 
 
+def deflated(data):
+    """The contents of a PNG's IDAT chunks."""
+    stream, start = b"", 8
+    while start < len(data):
+        end = start + 8 + int.from_bytes(data[start : start + 4])
+        stream += data[start + 8 : end] * (data[start + 4 : start + 8] == b"IDAT")
+        start = end + 4
+    return stream
+
+
 @given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 40), st.integers(1, 300))
 def test_pillow_reads_our_png_exactly(monkeypatch, seed, height, width, strip):
     monkeypatch.setattr(blocks, "_STRIP", strip)
@@ -116,6 +127,7 @@ def test_pillow_reads_our_png_exactly(monkeypatch, seed, height, width, strip):
         pixels = room.transpose(1, 0, 2)[..., :channels]
         data = b"".join(png.encode(pixels, {"key": "value"}))
         Image.open(io.BytesIO(data)).verify()
+        assert len(zlib.decompress(deflated(data))) == height + pixels.nbytes  # checks the checksum
         with Image.open(io.BytesIO(data)) as image:
             np.testing.assert_array_equal(np.atleast_3d(image), pixels)
             assert image.text == {"key": "value"}

@@ -7,13 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from tilesplat.core.arrays import Array
-from tilesplat.core.threads import CORES, in_parallel
+from tilesplat.core.threads import CORES, in_parallel, is_worker
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 BLOCK = 16384  # splats
-_STRIP = 1 << 17  # values of an image
+_STRIP = 1 << 18  # values of an image
+_FEWEST_THREADED = 8  # strips
 _SMALL_PRODUCT = 1 << 18  # multiplications
 THREADS = min(CORES, 8)  # More would only queue for the interpreter and for memory.
 
@@ -40,17 +41,19 @@ def for_blocks(work: Callable[[slice], object], count: int, size: int = BLOCK) -
         deque(in_threads(work, blocks(count, size)), maxlen=0)
 
 
-def strips(image: Array) -> Iterator[slice]:
-    """Blocks of an image's rows."""
-    return blocks(len(image), _STRIP // max(image[:1].size, 1) + 1)
+def map_strips(work: Callable[[slice], U], image: Array) -> Iterator[U]:
+    """`work` on each block of an image's rows, in order."""
+    strips = list(blocks(len(image), _STRIP // max(image[:1].size, 1) + 1))
+    if len(strips) < _FEWEST_THREADED or is_worker():
+        return map(work, strips)
+    return in_threads(work, strips, THREADS)
 
 
 def by_strips(work: Callable[[Array], Array], image: Array) -> Array:
     """`work(image)`, for work on each pixel alone. Its temporaries then stay in the cache."""
     like = work(image[:0])
     result = np.empty((len(image), *like.shape[1:]), like.dtype)
-    for rows in strips(image):
-        result[rows] = work(image[rows])
+    deque(map_strips(lambda rows: np.copyto(result[rows], work(image[rows])), image), maxlen=0)
     return result
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from tilesplat.core.arrays import Array
-from tilesplat.formats.blocks import strips
+from tilesplat.formats.blocks import map_strips
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\0"  # around the strips, which are deflated apart
 _COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 _UP, _AVERAGE = 2, 3
 
@@ -23,10 +24,17 @@ def encode(pixels: Array, notes: Mapping[str, str]) -> Iterator[bytes]:
     yield _SIGNATURE + _chunk(b"IHDR", header)
     for key, text in notes.items():
         yield _chunk(b"tEXt", f"{key}\0{text}".encode("latin-1"))
-    deflater = isal_zlib.compressobj(2)
-    for rows in strips(pixels):
-        yield _chunk(b"IDAT", deflater.compress(_filtered(pixels, rows)))
-    yield _chunk(b"IDAT", deflater.flush()) + _chunk(b"IEND", b"")
+
+    def deflate(rows: slice) -> tuple[Array, bytes]:
+        filtered, deflater = _filtered(pixels, rows), isal_zlib.compressobj(2, wbits=-15)
+        packed = deflater.compress(filtered) + deflater.flush(isal_zlib.Z_SYNC_FLUSH)
+        return filtered, _chunk(b"IDAT", packed if rows.start else _ZLIB_HEADER + packed)
+
+    checksum = 1
+    for filtered, chunk in map_strips(deflate, pixels):
+        checksum = isal_zlib.adler32(filtered, checksum)
+        yield chunk
+    yield _chunk(b"IDAT", _LAST_BLOCK + struct.pack(">I", checksum)) + _chunk(b"IEND", b"")
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tilesplat.core.arrays import Array, as_colors, to_unit
 from tilesplat.core.errors import InputError
 from tilesplat.core.frame import Frame
-from tilesplat.formats.blocks import blocks, strips
+from tilesplat.formats.blocks import blocks, map_strips
 
 _WINDOW = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
 _WINDOW /= _WINDOW.sum()
@@ -21,8 +21,8 @@ _TILE = 48  # pixels a side: few enough for the cache, and for BLAS to keep to o
 def psnr(image: ArrayLike | Frame, expected: ArrayLike | Frame) -> float:
     """Peak signal-to-noise ratio, in decibels, of RGB images clipped to 0..1."""
     pair = _pair(image, expected)
-    differences = (np.subtract(*_planes(pair, rows)) for rows in strips(pair[0]))
-    error = sum(float(np.square(each).sum()) for each in differences) / pair[0].size
+    sums = map_strips(lambda rows: np.square(np.subtract(*_planes(pair, rows))).sum(), pair[0])
+    error = sum(map(float, sums)) / pair[0].size
     return -10 * math.log10(error) if error else math.inf
 
 
