@@ -184,6 +184,7 @@ def feature_cases(scene, cameras):
     """Yields (name, scene or scenes, cameras, the arguments of `render`)."""
     rng = np.random.default_rng(0)
     picture = rng.random((1080, 1920, 3), np.float32)
+    drawn = Renderer(scene, "cuda").render(cameras[0], "depth")
     plain = {
         "RGB": {},
         "float16": {"dtype": "float16"},
@@ -196,9 +197,12 @@ def feature_cases(scene, cameras):
         "sorted by distance": {"options": Options(sort="distance")},
         "linear light": {"options": Options(blend_space="linear")},
         "SH degree 0": {"options": Options(max_sh_degree=0)},
-        "background image, uploaded each frame": {"background": picture},
+        "background image, float32 on the host": {"background": picture},
+        "background image, uint8 on the host": {"background": np.uint8(255 * picture)},
+        "background image on the GPU": {"background": drawn.rgb},
         "sky": {"background": Sky(picture)},
         "mesh buffer": {"mesh": MeshBuffer(picture, np.full((1080, 1920), 2 * scene.bulk.radius))},
+        "mesh buffer on the GPU": {"mesh": MeshBuffer(drawn.rgb, drawn.depth)},
     }
     for name, arguments in plain.items():
         yield name, scene, cameras, arguments

@@ -1,6 +1,6 @@
 """Draws random frames from two threads, while scenes are made and freed. Linux only.
 
-    python benchmarks/soak.py [--device D] [--frames 100000] [--largest PIXELS]
+    python benchmarks/soak.py [--device D] [--frames 100000] [--largest PIXELS] [--sample-every 25]
 
 It fails on any error, on a sampled frame that is unfaithful, and on memory that grows. A frame's
 camera, size and numbers are random. What selects kernels comes from a fixed list of recipes, which
@@ -26,7 +26,7 @@ from tilesplat.core.options import DTYPES, OUTPUTS
 from tilesplat.tools.cameras import with_lens
 
 THREADS, ROUNDS = 2, 10
-FRAMES_A_SCENE, SAMPLE_EVERY = 50, 25
+FRAMES_A_SCENE = 50
 LEAST_DECIBELS = {"quality": 55, "balanced": 55, "performance": 25}  # These scenes are contrived.
 MOST_GROWTH = 64 << 20  # bytes, from the first rounds to the last
 SKY = Sky(np.random.default_rng(0).random((16, 32, 3)))
@@ -93,13 +93,13 @@ def fidelity(scenes, frame, arguments):
     )
 
 
-def visit(seed, recipe, device, sizes):
+def visit(seed, recipe, device, sizes, sample_every=FRAMES_A_SCENE):
     """Make a scene, draw frames of these sizes, and free it. Returns the sampled frames' PSNR."""
     rng, preset, scores = np.random.default_rng(seed), recipe.get("preset", "balanced"), []
     scenes = [random_scene(rng, recipe.get("degree", 3)) for _ in range(recipe.get("scenes", 1))]
     with Renderer(scenes, device, preset=preset, **recipe.get("renderer", {})) as renderer:
         for number, pixels in enumerate(sizes):
-            sampled = number % SAMPLE_EVERY == 0
+            sampled = (seed * FRAMES_A_SCENE + number) % sample_every == 0
             pixels = rng.uniform(1e4, 5e4) if sampled else pixels
             camera = random_camera(rng, recipe.get("lens", "pinhole"), pixels)
             arguments = random_arguments(rng, recipe, camera)
@@ -145,6 +145,7 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--frames", type=int, default=100_000)
     parser.add_argument("--largest", type=float, default=3840 * 2160, help="pixels in a frame")
+    parser.add_argument("--sample-every", type=int, default=25, help="frames for each one compared")
     flags = parser.parse_args()
     device = Renderer(tilesplat.demo_scene(0.001), flags.device).device
     for seed, recipe in enumerate(RECIPES):  # A frame of each size of tile.
@@ -153,7 +154,7 @@ def main():
 
     def one(seed):
         sizes = flags.largest ** np.random.default_rng(seed).random(FRAMES_A_SCENE)
-        return visit(seed, RECIPES[seed % len(RECIPES)], device, sizes)
+        return visit(seed, RECIPES[seed % len(RECIPES)], device, sizes, flags.sample_every)
 
     visits, used, scores = range(flags.frames // FRAMES_A_SCENE), [], {}
     start = time.perf_counter()
