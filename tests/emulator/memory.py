@@ -27,10 +27,12 @@ class Pointer:
         return Pointer(self.allocation, self.index + offset, self.values)
 
     def __getitem__(self, offset):
+        assert offset >= 0, "the compiler takes an index as unsigned"
         assert self.index + offset >= 0, "read before the start of a buffer"
         return self.values[self.index + offset]
 
     def __setitem__(self, offset, value):
+        assert offset >= 0, "the compiler takes an index as unsigned"
         assert self.index + offset >= 0, "write before the start of a buffer"
         assert isinstance(value, int) == (self.values is self.allocation.ints), type(value)
         self.values[self.index + offset] = value

@@ -77,7 +77,7 @@ def store_byte(address, offset, value):
     running.block.heap.pointer(address, "ints").allocation.bytes[offset] = value
 
 
-def _narrow_load(dtype):
+def _load_item(dtype):
     def load(pointer, index):
         start = 4 * pointer.index + dtype.itemsize * index
         assert start >= 0, "read before the start of a buffer"
@@ -183,7 +183,7 @@ load4f, store4f = _vector_access(4, "floats")
 load4_shared, store4_shared = _vector_access(4, "ints", is_shared=True)
 load4f_shared, store4f_shared = _vector_access(4, "floats", is_shared=True)
 _, store2f_shared = _vector_access(2, "floats", is_shared=True)
-load_byte, load_short = _narrow_load(np.dtype("u1")), _narrow_load(np.dtype("u2"))
+load_byte, load_short, load_word = (_load_item(np.dtype(kind)) for kind in ("u1", "u2", "i4"))
 load_fresh = load_once = _vector_access(1, "ints")[0]
 load4f_fresh, store2_final, store4f_final = load4f, store2, store4f
 shared = _vector_access(1, "ints", is_shared=True)

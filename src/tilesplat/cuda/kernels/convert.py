@@ -46,5 +46,5 @@ def _read(source: Ints, item: int, item_bytes: int) -> float:
     elif item_bytes == 2:
         value = gpu.unpack(gpu.load_short(source, item))[0]
     else:
-        value = gpu.as_float(source[item])
+        value = gpu.as_float(gpu.load_word(source, item))
     return value

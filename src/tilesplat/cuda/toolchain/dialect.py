@@ -8,7 +8,7 @@ A kernel and the plain functions it calls are rewritten on their way to a compil
   expression of constants is evaluated, and an `if` on one keeps a single branch.
 - `tuple(... for i in constants)` and `for i in unrolled(constants)` are written out.
 - `range` counts upward only, and is unrolled only if its bounds are constants.
-- `//` and `%` take no negative numbers, and a slice of a tuple states its end.
+- `//`, `%` and a pointer's `[]` take no negative numbers, and a slice of a tuple states its end.
 - A variable that is assigned on several paths cannot hold a tuple of tuples: the compiler fails.
 """
 

@@ -71,8 +71,8 @@ def _store(kind: str, count: int, space: str) -> Primitive:
     )
 
 
-def _narrow_load(size: int) -> Primitive:
-    """(pointer, index): an unsigned integer of `size` bytes, from an array of them."""
+def _load_item(size: int) -> Primitive:
+    """(pointer, index): from an array of unsigned integers. The index may be negative."""
     place = f"mad.wide.s32 at, {{2}}, {size}, {{1}}"
     return Primitive("lr>r", _block(".reg .u64 at", place, f"ld.global.u{8 * size} {{0}}, [at]"))
 
@@ -127,7 +127,7 @@ load4f, store4f = _load("f", 4, "global"), _store("f", 4, "global")
 load4f_fresh = _load("f", 4, "global.cg")
 load_fresh = Primitive("l>r", "ld.relaxed.gpu.global.b32 {0}, [{1}];")
 load_once = Primitive("l>r", "ld.global.cs.b32 {0}, [{1}];")
-load_byte, load_short = _narrow_load(1), _narrow_load(2)
+load_byte, load_short, load_word = map(_load_item, (1, 2, 4))
 store2_final, store4f_final = _store("r", 2, "global.cs"), _store("f", 4, "global.cs")
 store_byte = Primitive(  # (address, offset, value)
     "lrr>", _block(".reg .u64 at", "mad.wide.s32 at, {1}, 1, {0}", "st.global.u8 [at], {2}")
