@@ -10,7 +10,7 @@ from PIL import Image
 from support import small_camera
 
 from tilesplat import Frame, InputError
-from tilesplat.formats import blocks, png
+from tilesplat.formats import png
 from tilesplat.formats.images import save_image
 from tilesplat.formats.photos import read_image
 from tilesplat.formats.pixels import to_bytes
@@ -120,7 +120,7 @@ def deflated(data):
 
 @given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 40), st.integers(1, 300))
 def test_pillow_reads_our_png_exactly(monkeypatch, seed, height, width, strip):
-    monkeypatch.setattr(blocks, "_STRIP", strip)
+    monkeypatch.setattr(png, "_STRIP", strip)
     rng = np.random.default_rng(seed)
     for dtype, channels in (("u1", 1), ("u1", 3), ("u1", 4), ("u2", 1)):
         room = rng.integers(0, np.iinfo(dtype).max, (width, height, 4), dtype, endpoint=True)

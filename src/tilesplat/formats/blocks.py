@@ -14,7 +14,7 @@ U = TypeVar("U")
 
 BLOCK = 16384  # splats
 _STRIP = 1 << 18  # values of an image
-_FEWEST_THREADED = 8  # strips
+_STRIP_THREADS = min(CORES, 4)  # Each step is short, so more would wait for the interpreter.
 _SMALL_PRODUCT = 1 << 18  # multiplications
 THREADS = min(CORES, 8)  # More would only queue for the interpreter and for memory.
 
@@ -41,12 +41,12 @@ def for_blocks(work: Callable[[slice], object], count: int, size: int = BLOCK) -
         deque(in_threads(work, blocks(count, size)), maxlen=0)
 
 
-def map_strips(work: Callable[[slice], U], image: Array) -> Iterator[U]:
-    """`work` on each block of an image's rows, in order."""
-    strips = list(blocks(len(image), _STRIP // max(image[:1].size, 1) + 1))
-    if len(strips) < _FEWEST_THREADED or is_worker():
+def map_strips(work: Callable[[slice], U], image: Array, size: int = _STRIP) -> Iterator[U]:
+    """`work` on each block of an image's rows, in order. A block has about `size` values."""
+    strips = list(blocks(len(image), size // max(image[:1].size, 1) + 1))
+    if len(strips) < 4 or is_worker():
         return map(work, strips)
-    return in_threads(work, strips, THREADS)
+    return in_threads(work, strips, _STRIP_THREADS)
 
 
 def by_strips(work: Callable[[Array], Array], image: Array) -> Array:

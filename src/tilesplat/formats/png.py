@@ -1,10 +1,10 @@
 """Writing PNG. Pillow takes five times as long over files of the same size."""
 
 import struct
-import zlib
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from isal import isal_zlib
 
 from tilesplat.core.arrays import Array
 from tilesplat.formats.blocks import map_strips
@@ -13,33 +13,37 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\0"  # around the strips, which are deflated apart
 _COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 _UP, _AVERAGE = 2, 3
+_STRIP = 1 << 20  # values. With smaller ones, many threads mostly hand the interpreter round.
 
 
 def encode(pixels: Array, notes: Mapping[str, str]) -> Iterator[bytes]:
     """[H, W, 1, 3 or 4] of uint8 or uint16, with any strides."""
-    from isal import isal_zlib
-
     height, width, channels = pixels.shape
     header = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOR_TYPES[channels])
-    yield _SIGNATURE + _chunk(b"IHDR", header)
+    yield _SIGNATURE
+    yield from _chunk(b"IHDR", header)
     for key, text in notes.items():
-        yield _chunk(b"tEXt", f"{key}\0{text}".encode("latin-1"))
+        yield from _chunk(b"tEXt", f"{key}\0{text}".encode("latin-1"))
 
-    def deflate(rows: slice) -> tuple[Array, bytes]:
+    def deflate(rows: slice) -> tuple[Array, list[bytes]]:
         filtered, deflater = _filtered(pixels, rows), isal_zlib.compressobj(2, wbits=-15)
-        packed = deflater.compress(filtered) + deflater.flush(isal_zlib.Z_SYNC_FLUSH)
-        return filtered, _chunk(b"IDAT", packed if rows.start else _ZLIB_HEADER + packed)
+        parts = deflater.compress(filtered), deflater.flush(isal_zlib.Z_SYNC_FLUSH)
+        return filtered, _chunk(b"IDAT", b"" if rows.start else _ZLIB_HEADER, *parts)
 
     checksum = 1
-    for filtered, chunk in map_strips(deflate, pixels):
+    for filtered, chunk in map_strips(deflate, pixels, _STRIP):
         checksum = isal_zlib.adler32(filtered, checksum)
-        yield chunk
-    yield _chunk(b"IDAT", _LAST_BLOCK + struct.pack(">I", checksum)) + _chunk(b"IEND", b"")
+        yield from chunk
+    yield from _chunk(b"IDAT", _LAST_BLOCK, struct.pack(">I", checksum))
+    yield from _chunk(b"IEND")
 
 
-def _chunk(kind: bytes, data: bytes) -> bytes:
-    checksum = zlib.crc32(data, zlib.crc32(kind))
-    return struct.pack(">I4s", len(data), kind) + data + struct.pack(">I", checksum)
+def _chunk(kind: bytes, *parts: bytes) -> list[bytes]:
+    """In pieces, since joining them would hold up other threads."""
+    checksum = isal_zlib.crc32(kind)
+    for part in parts:
+        checksum = isal_zlib.crc32(part, checksum)
+    return [struct.pack(">I4s", sum(map(len, parts)), kind), *parts, struct.pack(">I", checksum)]
 
 
 def _filtered(pixels: Array, rows: slice) -> Array:
@@ -53,8 +57,10 @@ def _filtered(pixels: Array, rows: slice) -> Array:
     stored, step = padded.view(np.uint8).reshape(len(padded), -1), channels * pixels.itemsize
     own, left, above = stored[1:, step:], stored[1:, :-step], stored[:-1, step:]
     result = np.empty((len(own), 1 + own.shape[1]), np.uint8)
-    if pixels.itemsize == 1:
-        result[:, 0], result[:, 1:] = _AVERAGE, own - ((left & above) + ((left ^ above) >> 1))
-    else:  # The average of two low bytes means nothing.
-        result[:, 0], result[:, 1:] = _UP, own - above
+    guess, result[:, 0] = above, _UP
+    if pixels.itemsize == 1:  # The average of two low bytes means nothing.
+        guess, result[:, 0] = left ^ above, _AVERAGE
+        guess >>= 1
+        guess += left & above
+    np.subtract(own, guess, out=result[:, 1:])
     return result
