@@ -18,6 +18,7 @@ import time
 from collections import deque
 from functools import partial
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,8 @@ def library(scene, device):
     image, sky = np.full((1080, 1920, 3), 99, np.uint8), tilesplat.demo_sky()
     yield "render over an image", partial(draw, background=image)
     yield "render over a sky", partial(draw, background=sky)
+    zooms = (Camera.from_fov(camera.world_to_camera, fov, 1920, 1080) for fov in count(40))
+    yield "render over a sky, zooming", lambda: renderer.render(next(zooms), background=sky)
     depth = np.full((1080, 1920), 5, np.float32)
     yield "render with a new mesh buffer", lambda: draw(mesh=MeshBuffer(image, depth))
 

@@ -1,5 +1,7 @@
 """Backgrounds, mesh buffers, and several posed scenes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from rendering.cameras import axis_camera, lens_camera, random_pose
@@ -42,6 +44,16 @@ def test_a_background_behind_many_cameras(real_device, kind):
 @pytest.mark.parametrize("model", ["opencv", "fisheye", "orthographic"])
 def test_the_sky_through_a_lens(device, model):
     check(device, random_scene(5), lens_camera(model), background=BACKGROUNDS["sky"])
+
+
+def test_the_sky_while_the_camera_zooms(device):
+    scene, sky = random_scene(5), BACKGROUNDS["sky"]
+    cameras = [
+        replace(small_camera(20, 14), K=[[fx, 0, cx], [0, 1.3 * fx, 4], [0, 0, 1]])
+        for fx, cx in ((0.01, 10), (9, -30), (4e4, 17))
+    ]
+    for frame in Renderer(scene, device).stream(cameras, background=sky):
+        assert_same_image(frame.rgb, reference.render(scene, frame.camera, background=sky).rgb, 55)
 
 
 def test_a_panorama_of_the_sky_is_the_sky(device):

@@ -18,7 +18,7 @@ from tilesplat.cpu.lens_stage import lens_stage
 from tilesplat.cpu.planes import Projection
 from tilesplat.cpu.prepare import unit_of
 from tilesplat.maths.footprint import LEAST_LIGHT
-from tilesplat.maths.rays import camera_rays
+from tilesplat.maths.rays import sky_rays
 from tilesplat.maths.scalar import f32
 
 _MODES = {
@@ -69,13 +69,13 @@ def blending(shot: Shot, settings: Settings, preset: str, features: Array) -> Bl
 def backdrop(shot: Shot, settings: Settings) -> Backdrop:
     behind, mesh = shot.background, shot.mesh
     sky = behind if isinstance(behind, Sky) else None
-    to_sky = sky.rotation @ shot.camera.world_to_camera[:3, :3].T if sky else np.eye(3)
+    to_sky, rays = sky_rays(shot.camera, sky.rotation) if sky else (np.eye(3), None)
     return Backdrop(
         color=_vec3(behind if isinstance(behind, tuple) else BLACK),
         image=_input(behind.floats if isinstance(behind, Raster) else None, 3),
         sky=_input(sky.image if sky else None, 3),
-        rays=_input(camera_rays(shot.camera) if sky else None, 3),
-        camera_to_sky=(_vec3(to_sky[0]), _vec3(to_sky[1]), _vec3(to_sky[2])),
+        rays=_input(rays, 3),
+        to_sky=(_vec3(to_sky[0]), _vec3(to_sky[1]), _vec3(to_sky[2])),
         mesh_rgb=_input(mesh.rgb if mesh else None, 3),
         mesh_depth=_input(mesh.depth if mesh else None, 2),
         linear=settings.blend_space == "linear",

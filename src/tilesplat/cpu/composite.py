@@ -27,8 +27,8 @@ class Backdrop(NamedTuple):
     color: Vec3
     image: Array  # [H, W, 3]
     sky: Array  # [any, any, 3]
-    rays: Array  # [H, W, 3]
-    camera_to_sky: Axes
+    rays: Array  # [H, W, 3]; see `maths.rays.sky_rays` for these two
+    to_sky: Axes
     mesh_rgb: Array  # [H, W, 3]
     mesh_depth: Array  # [H, W]
     linear: bool  # whether blending is in linear light
@@ -101,20 +101,24 @@ def _paint_backdrop(canvas: Pointer, window: Window, backdrop: Backdrop) -> None
         return
     for y in range(window.height):
         for x in range(window.width):
-            color = _backdrop_at(backdrop, (window.top + y) * window.stride + window.left + x)
+            color = _backdrop_at(backdrop, window.left + x, window.top + y, window.stride)
             for channel, value in enumerate(color):
                 place = c.BEHIND + channel * PLANE + place_of(x, y)
                 canvas[place] = to_linear(value) if backdrop.linear else value
 
 
 @inline
-def _backdrop_at(backdrop: Backdrop, pixel: int) -> Vec3:
+def _backdrop_at(backdrop: Backdrop, x: int, y: int, width: int) -> Vec3:
+    pixel = y * width + x
     if len(backdrop.mesh_rgb) and at(backdrop.mesh_depth, pixel)[0] < _INFINITY:
         return vec3_at(at(backdrop.mesh_rgb, 0), 3 * pixel)
     if len(backdrop.image):
         return vec3_at(at(backdrop.image, 0), 3 * pixel)
     if len(backdrop.sky):
-        direction = along(backdrop.camera_to_sky, vec3_at(at(backdrop.rays, 0), 3 * pixel))
+        ray = f32(x), f32(y), ONE
+        if len(backdrop.rays):
+            ray = vec3_at(at(backdrop.rays, 0), 3 * pixel)
+        direction = along(backdrop.to_sky, ray)
         return sky_color(at(backdrop.sky, 0), backdrop.sky.shape[1], len(backdrop.sky), direction)
     return backdrop.color
 

@@ -5,6 +5,7 @@ from struct import Struct
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.backend import Shot
+from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import Sky
 from tilesplat.core.errors import InputError, LimitError
 from tilesplat.core.rasters import GpuArray, Raster
@@ -15,10 +16,10 @@ from tilesplat.cuda.memory import Loan, Pool
 from tilesplat.cuda.program import Program
 from tilesplat.cuda.toolchain.kernel import Kernel
 from tilesplat.cuda.workspace import Workspace
-from tilesplat.maths.rays import camera_rays
+from tilesplat.maths.rays import sky_rays
 
 CONVERT = Kernel(convert.convert, None, convert.THREADS)
-_SKY = Struct("2i9f")
+_SKY = Struct("2i9fi")
 _MOST_ITEMS = 2**31 - 4  # from an array's first item to its last
 
 
@@ -45,21 +46,21 @@ class Inputs:
                 self._gpu.load((CONVERT, *program.kernels))  # They compile side by side.
                 lasting = None if raster.on_gpu else raster  # What is on a GPU may change.
                 self._hold(word, lasting, self._converted(raster))
-        if isinstance(sky := shot.background, Sky):
-            for word, image in (
-                (at.BACKGROUND_IN, sky.image),
-                (at.RAYS_IN, camera_rays(shot.camera)),
-            ):
-                if not self._holds(word, image):
-                    self._hold(word, image, self._uploaded(image))
-            turn = sky.rotation @ shot.camera.world_to_camera[:3, :3].T
-            height, width, _ = sky.image.shape
-            _SKY.pack_into(self._workspace.host_frame, 4 * at.SKY_WIDTH, width, height, *turn.flat)
+        if isinstance(shot.background, Sky):
+            self._add_sky(shot.background, shot.camera)
 
     def finish(self) -> None:
         self._staged.clear()
         if self._workspace.flaw[0]:
             raise InputError("the background or the mesh's rgb holds a NaN or an infinity")
+
+    def _add_sky(self, sky: Sky, camera: Camera) -> None:
+        to_sky, rays = sky_rays(camera, sky.rotation)
+        for word, image in ((at.BACKGROUND_IN, sky.image), (at.RAYS_IN, rays)):
+            if image is not None and not self._holds(word, image):
+                self._hold(word, image, self._uploaded(image))
+        values = *sky.image.shape[1::-1], *to_sky.flat, rays is not None
+        _SKY.pack_into(self._workspace.host_frame, 4 * at.SKY_WIDTH, *values)
 
     def _holds(self, word: int, image: object) -> bool:
         return word in self._held and self._held[word][0] is image

@@ -15,6 +15,19 @@ _NEWTON_STEPS = 12
 _TOLERANCE = 1e-7
 
 
+def sky_rays(camera: Camera, world_to_sky: Array) -> tuple[Array, Array | None]:
+    """A 3×3 matrix, and what it turns into each pixel's direction in the sky's axes.
+
+    A pinhole needs no table, which is slow to make: its matrix takes (column, row, 1).
+    """
+    turn = world_to_sky @ camera.world_to_camera[:3, :3].T
+    if camera.lens.model != "pinhole":
+        return turn, camera_rays(camera)
+    fx, fy, cx, cy = camera.intrinsics
+    unproject = np.array([[1 / fx, 0, (0.5 - cx) / fx], [0, 1 / fy, (0.5 - cy) / fy], [0, 0, 1]])
+    return turn @ unproject / np.abs(unproject).max(), None
+
+
 def camera_rays(camera: Camera) -> Array:
     """[H, W, 3] float32, read-only: unit directions in camera axes; 0 where the lens is blind."""
     return _rays(camera.lens, camera.intrinsics, camera.width, camera.height)

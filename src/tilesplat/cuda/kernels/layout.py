@@ -27,8 +27,8 @@ DEPTH_OUT, MEDIAN_OUT, NORMALS_OUT, INDEX_OUT, CONTRIBUTORS_OUT = 16, 18, 20, 22
 FEATURES_OUT, VISIBLE_OUT = 26, 28
 BACKGROUND_IN, RAYS_IN, MESH_RGB_IN, MESH_DEPTH_IN = 30, 32, 34, 36
 SKY_WIDTH, SKY_HEIGHT = 38, 39
-SKY_ROTATION = 40  # 9 floats: camera to sky
-LOD_ERROR = 49  # float: in pixels, if the scenes have levels of detail
+TO_SKY, HAS_RAYS = 40, 49  # 9 floats, and 0 or 1: see `maths.rays.sky_rays`
+LOD_ERROR = 50  # float: in pixels, if the scenes have levels of detail
 VIEWS = 52  # one for each scene; see maths/view.py
 
 # counters: zero when a window starts. Those that many blocks change at once lie apart.

@@ -12,7 +12,7 @@ from tilesplat.cuda.toolchain import primitives as gpu
 from tilesplat.cuda.toolchain.dialect import unrolled, variant
 from tilesplat.cuda.toolchain.primitives import Floats, Ints
 from tilesplat.maths.color import to_linear, to_srgb
-from tilesplat.maths.scalar import Vec3
+from tilesplat.maths.scalar import Vec3, f32
 from tilesplat.maths.sky import sky_color
 from tilesplat.maths.vectors import along, dot, vec3_at
 
@@ -106,8 +106,10 @@ def write_pixel(frame: Ints, index: int, pixel: Pixel) -> None:
 def _background(frame: Ints, index: int) -> Vec3:
     if V.background == "image":
         return vec3_at(image(frame, at.BACKGROUND_IN) + 3 * index, 0)
-    turn = gpu.as_floats(frame) + at.SKY_ROTATION
-    ray = vec3_at(image(frame, at.RAYS_IN) + 3 * index, 0)
+    turn = gpu.as_floats(frame) + at.TO_SKY
+    ray = (f32(index % frame[at.WIDTH]), f32(index // frame[at.WIDTH]), 1.0)
+    if frame[at.HAS_RAYS] > 0:
+        ray = vec3_at(image(frame, at.RAYS_IN) + 3 * index, 0)
     direction = along((vec3_at(turn, 0), vec3_at(turn, 3), vec3_at(turn, 6)), ray)
     pixels = image(frame, at.BACKGROUND_IN)
     return sky_color(pixels, frame[at.SKY_WIDTH], frame[at.SKY_HEIGHT], direction)
