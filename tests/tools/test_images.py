@@ -1,4 +1,6 @@
 import io
+import os
+import sys
 import zlib
 
 import numpy as np
@@ -131,3 +133,11 @@ def test_pillow_reads_our_png_exactly(monkeypatch, seed, height, width, strip):
         with Image.open(io.BytesIO(data)) as image:
             np.testing.assert_array_equal(np.atleast_3d(image), pixels)
             assert image.text == {"key": "value"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are Unicode")
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".exr"])
+def test_a_name_that_is_not_utf_8(tmp_path, suffix):
+    path = tmp_path / (os.fsdecode(b"caf\xe9") + suffix)
+    save_image(path, np.full((4, 4, 3), 0.5))
+    np.testing.assert_allclose(read_image(path), 0.5, atol=0.01)

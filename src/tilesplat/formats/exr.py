@@ -1,5 +1,6 @@
 """Reading and writing EXR, through OpenEXR."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def read(path: Path) -> Array:
 
 def _open(path: Path, header_only: bool) -> Any:
     with suppress(RuntimeError):
-        file = library().File(str(path), header_only=header_only)
+        file = library().File(os.fsencode(path), header_only=header_only)
         if file.parts:  # It leaves out a part that it cannot read.
             return file
     raise FormatError(f"{path} is not an EXR file, or is truncated or corrupt")
@@ -52,7 +53,7 @@ def save(path: Path, array: Array, output: str) -> None:
     compression = exr.RLE_COMPRESSION if is_noisy else exr.ZIP_COMPRESSION
     header = {"compression": compression, "type": exr.scanlineimage}
     with exr.File(header, _channels(array, output)) as file:
-        file.write(str(path))
+        file.write(os.fsencode(path))
 
 
 def _channels(array: Array, output: str) -> dict[str, Array]:
