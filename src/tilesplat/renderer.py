@@ -134,7 +134,8 @@ class Renderer:
         if isinstance(camera, Camera) and background is mesh is poses is None:
             shots = [Shot(camera, self._near_of(camera), BLACK, None, None)]  # Nothing to check.
         else:
-            shots = list(self._shots((camera,) if single else camera, background, mesh, poses))
+            behind = as_background(background)
+            shots = list(self._shots((camera,) if single else camera, behind, mesh, poses))
         with self._lock:
             frames = self._open().render(shots, settings)
         return frames[0] if single else frames
@@ -157,7 +158,8 @@ class Renderer:
         """
         settings = self._settings(outputs, options, dtype)
         cameras = (cameras,) if isinstance(cameras, Camera) else cameras
-        frames = self._open().stream(self._shots(cameras, background, mesh, poses), settings)
+        behind = as_background(background, copy=True)
+        frames = self._open().stream(self._shots(cameras, behind, mesh, poses), settings)
         while True:
             with self._lock:
                 frame = next(frames, None)
@@ -184,9 +186,8 @@ class Renderer:
         return self.near if camera.near is None else camera.near
 
     def _shots(
-        self, cameras: Any, background: object, mesh: Meshes, poses: ArrayLike | None
+        self, cameras: Any, behind: Background, mesh: Meshes, poses: ArrayLike | None
     ) -> Iterator[Shot]:
-        behind = BLACK if background is None else as_background(background)
         matrices = None if poses is None else as_poses(poses, self._scene_count)
         if not hasattr(cameras, "__iter__"):
             raise InputError(f"expected a Camera or several, not {type(cameras).__name__}")
@@ -251,9 +252,9 @@ def _check_images(camera: Camera, background: Background, mesh: object) -> None:
     if mesh is not None and not isinstance(mesh, MeshBuffer):
         raise InputError("mesh must be a MeshBuffer, or one for each camera")
     for name, image in (("background", background), ("mesh buffer", mesh and mesh.rasters[0])):
-        if isinstance(image, Raster) and image.size != (camera.height, camera.width):
+        if isinstance(image, Raster) and image.shape[:2] != (camera.height, camera.width):
             raise InputError(
-                f"the {name} is {image.size[1]}×{image.size[0]} pixels, "
+                f"the {name} is {image.shape[1]}×{image.shape[0]} pixels, "
                 f"but the camera is {camera.width}×{camera.height}"
             )
 

@@ -1,12 +1,12 @@
 """Backgrounds and mesh buffers that are already on the GPU."""
 
-from types import SimpleNamespace
+import pickle
 
 import numpy as np
 import pytest
 from support import assert_same_image, random_scene, small_camera
 
-from tilesplat import InputError, LimitError, MeshBuffer, Renderer, reference
+from tilesplat import InputError, MeshBuffer, Renderer, reference
 from tilesplat.farm import render_folder
 
 SCENE, CAMERA = random_scene(12, degree=0, size=0.2), small_camera(11, 7)
@@ -17,17 +17,23 @@ def renderer(gpu_device):
     return Renderer(SCENE, gpu_device)
 
 
-def described(array, **changes):
-    return SimpleNamespace(
-        ndim=3, __cuda_array_interface__=array.__cuda_array_interface__ | changes
-    )
+class Described:
+    """An array of a library that, like torch, makes no copy to the host unasked."""
+
+    ndim = 3
+
+    def __init__(self, array, **changes):
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
+
+    def __array__(self, *arguments, **keywords):
+        raise TypeError("call cpu() first")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
 def test_any_slice_of_a_frame_is_a_background(renderer, dtype):
     wide = renderer.render(small_camera(23, 7), background=(0.2, 0.9, 0.5), dtype=dtype).rgba
     for image in (wide[:, :11, :3], wide[::-1, 1::2, 1:], wide[:, :11:-1, 2::-1]):
-        frame = renderer.render(CAMERA, background=image)
+        frame = renderer.render(CAMERA, background=Described(image))
         on_host = np.asarray(image)
         np.testing.assert_array_equal(frame.rgba, renderer.render(CAMERA, background=on_host).rgba)
         assert_same_image(frame.rgb, reference.render(SCENE, CAMERA, background=on_host).rgb)
@@ -46,24 +52,43 @@ def test_a_frame_is_a_mesh_buffer(renderer):
         np.testing.assert_allclose(frame.depth, expected.depth, rtol=3e-3)
 
 
-def test_what_cannot_be_read_is_refused(renderer, tmp_path):
+def test_what_cannot_be_read_is_refused(renderer):
     image = renderer.render(CAMERA).rgb
     address, in_host_memory = image.__cuda_array_interface__["data"][0], np.zeros(999)
-    for changes, error, words in [
-        ({"typestr": "<f8"}, InputError, "float32 or float16 or uint8"),
-        ({"shape": (7, 11, 4)}, InputError, "shape"),
-        ({"shape": (0, 11, 3)}, InputError, "no pixels"),
-        ({"data": (address + 1, False)}, InputError, "aligned"),
-        ({"data": (in_host_memory.ctypes.data, False)}, InputError, "not on the renderer's device"),
-        ({"strides": (2**32, 16, 4)}, LimitError, "spread"),
+    for changes in [
+        {"typestr": "<f8"},
+        {"shape": (0, 11, 3)},
+        {"data": (address + 1, False)},
+        {"data": (in_host_memory.ctypes.data, False)},
+        {"strides": (2**32, 16, 4)},
     ]:
-        with pytest.raises(error, match=words):
-            renderer.render(CAMERA, background=described(image, **changes))
-    with pytest.raises(InputError, match="on a GPU"):
-        Renderer(SCENE, "cpu").render(CAMERA, background=image)
-    for drawing in ({"background": image}, {"mesh": MeshBuffer(image, image[..., 0])}):
-        with pytest.raises(InputError, match="on a GPU"):
-            render_folder(SCENE, [CAMERA], tmp_path, **drawing)
+        with pytest.raises(InputError, match="cpu"):
+            renderer.render(CAMERA, background=Described(image, **changes))
+    with pytest.raises(InputError, match="shape"):
+        renderer.render(CAMERA, background=Described(image, shape=(7, 11, 4)))
+    with pytest.raises(InputError, match="cpu"):
+        Renderer(SCENE, "cpu").render(CAMERA, background=Described(image))
+
+
+def test_a_frame_serves_other_devices_and_processes_by_a_copy(renderer, monkeypatch, tmp_path):
+    frame = renderer.render(small_camera(11, 7, eye=(3, 0, 0)), "median_depth")
+    how = {"background": frame.rgb[::-1], "mesh": MeshBuffer(frame.rgb, frame.median_depth)}
+    expected = np.array(renderer.render(CAMERA, **how).rgb)
+    render_folder(SCENE, [CAMERA], tmp_path, device="cpu", format="npy", **how)
+    assert_same_image(np.load(*tmp_path.glob("*.npy")), expected)
+    sent = how | {"mesh": pickle.loads(pickle.dumps(how["mesh"]))}
+    np.testing.assert_array_equal(renderer.render(CAMERA, **sent).rgb, expected)
+    monkeypatch.setattr(renderer._backend._gpu, "owns", lambda address: False)
+    np.testing.assert_array_equal(renderer.render(CAMERA, **how).rgb, expected)
+
+
+def test_a_stream_keeps_the_host_image_that_it_began_with(renderer):
+    image = np.full((7, 11, 3), 200, np.uint8)
+    frames = renderer.stream([CAMERA] * 3, background=image)
+    first = next(frames)
+    image[:] = 0
+    renderer.render(CAMERA, background=image)
+    assert [np.array_equal(frame.rgb, first.rgb) for frame in frames] == [True, True]
 
 
 def test_an_infinite_colour_is_refused_and_the_next_frame_is_drawn(renderer):

@@ -31,17 +31,17 @@ class MeshBuffer:
 
     def __init__(self, rgb: ArrayLike, depth: ArrayLike) -> None:
         colors = color_raster("the mesh's rgb", rgb, copy=True)
-        self.rasters = colors, depth_raster("the mesh's depth", depth, colors.size)
+        self.rasters = colors, depth_raster("the mesh's depth", depth, colors.shape[:2])
 
     @property
     def rgb(self) -> Array:
         """[H, W, 3] float32, in host memory."""
-        return self.rasters[0].floats
+        return self.rasters[0].floats()
 
     @property
     def depth(self) -> Array:
         """[H, W] float32, in host memory: infinite where there is no geometry."""
-        return self.rasters[1].floats
+        return self.rasters[1].floats()
 
 
 Color = tuple[float, ...]
@@ -49,12 +49,12 @@ Background = Color | Raster | Sky  # all in sRGB
 BLACK: Color = (0.0, 0.0, 0.0)
 
 
-def as_background(value: object) -> Background:
-    """Check a colour, an image or a sky."""
-    if isinstance(value, Sky):
-        return value
+def as_background(value: object, copy: bool = False) -> Background:
+    """Check a colour, an image or a sky. `copy` is for an image that must outlast the call."""
+    if value is None or isinstance(value, Sky):
+        return value or BLACK
     if np.ndim(value) == 3:  # type: ignore[arg-type]
-        return color_raster("the background", value, copy=False)
+        return color_raster("the background", value, copy)
     color = as_finite("the background colour", value, (3,))
     if np.asarray(value).dtype.kind in "iu" and color.max() > 1:
         raise InputError(f"a background colour runs from 0 to 1, not to 255: got {value}")

@@ -3,9 +3,8 @@
 The GPU back end converts them itself. A few bytes a pixel then cross the bus, or none.
 """
 
-import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,32 +15,36 @@ _DEPTH_TYPES = ("float32", "float16")
 _COLOR_TYPES = (*_DEPTH_TYPES, "uint8")
 
 
-class GpuArray(NamedTuple):
-    """An array of any library that has `__cuda_array_interface__`."""
-
-    owner: object
-    address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]  # in bytes
-    dtype: np.dtype[Any]
-
-
 class Raster:
-    """sRGB colours [H, W, 3], or depths [H, W]."""
+    """sRGB colours [H, W, 3], or depths [H, W].
 
-    def __init__(self, name: str, source: Array | GpuArray) -> None:
-        self.name, self.source = name, source
-        self.size: tuple[int, ...] = source.shape[:2]
-        self.is_depth, self.on_gpu = len(source.shape) == 2, isinstance(source, GpuArray)
+    `source` is a checked NumPy array, or an array on a GPU, whose values may change between frames.
+    """
 
-    @cached_property
+    def __init__(self, name: str, source: Any, shape: tuple[int, ...]) -> None:
+        self.name, self.source, self.shape = name, source, shape
+        self.on_gpu = not isinstance(source, np.ndarray)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Raster, (self.name, self.floats() if self.on_gpu else self.source, self.shape)
+
     def floats(self) -> Array:
         """Read-only float32 in host memory. A depth that marks no geometry is infinite."""
-        if isinstance(self.source, GpuArray):
-            raise InputError(f"{self.name} is on a GPU, but is needed on the host: copy it there")
-        if not self.is_depth:
-            return as_image(self.name, self.source)
-        depth = np.ascontiguousarray(np.where(self.source > 0, self.source, np.float32(np.inf)))
+        return self._convert() if self.on_gpu else self._converted
+
+    def interface(self) -> dict[str, Any] | None:
+        """Where the array is on its GPU now, if it is still of a kind that can be read there."""
+        return _interface(self.name, self.source, self.shape)
+
+    @cached_property
+    def _converted(self) -> Array:
+        return self._convert()
+
+    def _convert(self) -> Array:
+        array = as_array(self.name, self.source, self.shape)
+        if array.ndim == 3:
+            return as_image(self.name, array)
+        depth = np.ascontiguousarray(np.where(array > 0, array, np.float32(np.inf)), np.float32)
         depth.flags.writeable = False
         return depth
 
@@ -49,36 +52,30 @@ class Raster:
 def color_raster(name: str, value: object, copy: bool) -> Raster:
     """An array on a GPU is never copied, and its values are checked when it is drawn."""
     shape = "H", "W", 3
-    if found := _on_gpu(name, value, shape, _COLOR_TYPES):
-        return Raster(name, found)
+    if interface := _interface(name, value, shape):
+        return Raster(name, value, tuple(interface["shape"]))
     array = as_colors(name, value, shape)
     if array.dtype not in _COLOR_TYPES:
-        return Raster(name, as_image(name, array))
+        return Raster(name, as_image(name, array), array.shape)
     check_pixels(name, array)
-    return Raster(name, array.copy() if copy else array)
+    return Raster(name, array.copy() if copy else array, array.shape)
 
 
-def depth_raster(name: str, value: object, size: tuple[int, ...]) -> Raster:
-    found = _on_gpu(name, value, size, _DEPTH_TYPES)
-    return Raster(name, found or as_array(name, value, size, np.float32).copy())
+def depth_raster(name: str, value: object, shape: tuple[int, ...]) -> Raster:
+    if not _interface(name, value, shape):
+        value = as_array(name, value, shape, np.float32).copy()
+    return Raster(name, value, shape)
 
 
-def _on_gpu(
-    name: str, value: object, shape: tuple[int | str, ...], types: tuple[str, ...]
-) -> GpuArray | None:
+def _interface(name: str, value: object, shape: tuple[int | str, ...]) -> dict[str, Any] | None:
     try:
-        interface = getattr(value, "__cuda_array_interface__", None)
+        interface: dict[str, Any] | None = getattr(value, "__cuda_array_interface__", None)
     except RuntimeError as error:  # torch's, for a tensor that needs gradients
         raise InputError(f"{name} cannot be read: {error}") from error
     if interface is None:
         return None
-    actual, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
-    check_shape(name, actual, shape)
-    if 0 in actual:
-        raise InputError(f"{name} has no pixels")
-    if dtype not in types:
-        raise InputError(f"on a GPU, {name} must be {' or '.join(types)}")
-    dense = (dtype.itemsize * math.prod(actual[axis + 1 :]) for axis in range(len(actual)))
-    return GpuArray(
-        value, interface["data"][0], actual, (*(interface.get("strides") or dense),), dtype
+    check_shape(name, tuple(interface["shape"]), shape)
+    types = _COLOR_TYPES if len(shape) == 3 else _DEPTH_TYPES
+    return (
+        interface if all(interface["shape"]) and np.dtype(interface["typestr"]) in types else None
     )

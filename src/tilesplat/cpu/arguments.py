@@ -72,7 +72,7 @@ def backdrop(shot: Shot, settings: Settings) -> Backdrop:
     to_sky, rays = sky_rays(shot.camera, sky.rotation) if sky else (np.eye(3), None)
     return Backdrop(
         color=_vec3(behind if isinstance(behind, tuple) else BLACK),
-        image=_input(behind.floats if isinstance(behind, Raster) else None, 3),
+        image=_input(behind.floats() if isinstance(behind, Raster) else None, 3),
         sky=_input(sky.image if sky else None, 3),
         rays=_input(rays, 3),
         to_sky=(_vec3(to_sky[0]), _vec3(to_sky[1]), _vec3(to_sky[2])),

@@ -2,13 +2,16 @@
 
 import math
 from struct import Struct
+from typing import NamedTuple
+
+import numpy as np
 
 from tilesplat.core.arrays import Array
 from tilesplat.core.backend import Shot
 from tilesplat.core.camera import Camera
 from tilesplat.core.compositing import Sky
-from tilesplat.core.errors import InputError, LimitError
-from tilesplat.core.rasters import GpuArray, Raster
+from tilesplat.core.errors import InputError
+from tilesplat.core.rasters import Raster
 from tilesplat.cuda.driver import Launch
 from tilesplat.cuda.kernels import convert
 from tilesplat.cuda.kernels import layout as at
@@ -21,6 +24,18 @@ from tilesplat.maths.rays import sky_rays
 CONVERT = Kernel(convert.convert, None, convert.THREADS)
 _SKY = Struct("2i9fi")
 _MOST_ITEMS = 2**31 - 4  # from an array's first item to its last
+
+
+class _Source(NamedTuple):
+    """An image that `convert` can read."""
+
+    address: int
+    item_bytes: int
+    strides: list[int]  # in items
+
+
+def _dense_strides(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def rasters_of(shot: Shot) -> dict[int, Raster]:
@@ -75,34 +90,30 @@ class Inputs:
         return loan
 
     def _converted(self, raster: Raster) -> Loan:
-        source, size = raster.source, raster.source.dtype.itemsize
-        width, channels = raster.size[1], 1 if raster.is_depth else 3
-        if isinstance(source, GpuArray):
-            address, strides = source.address, self._strides_of(raster.name, source)
-        else:
-            self._staged.append(self._uploaded(source))
-            address, strides = self._staged[-1].buffer.address, [width * channels, channels, 1]
-        count = math.prod(source.shape)
+        address, size, strides = self._in_place(raster) or self._staged_copy(raster)
+        count, (_, width, channels) = math.prod(raster.shape), (*raster.shape, 1)[:3]
         loan = self._pool.lend(4 * count)
         arguments = (
-            *(address & -4, address % 4 // size, size, *strides, width, channels, count),
+            *(address & -4, address % 4 // size, size, *[*strides, 0][:3], width, channels, count),
             *(loan.buffer.address, self._workspace.buffers["flaw"].address),
         )
         launch = Launch(CONVERT, -(-count // CONVERT.threads), arguments)
         self._gpu.launch(launch, self._workspace.stream.handle)
         return loan
 
-    def _strides_of(self, name: str, array: GpuArray) -> list[int]:
-        """In items, of an array that the kernel can read without a fault."""
-        size = array.dtype.itemsize
-        if not self._gpu.owns(array.address):
-            raise InputError(f"{name} is not on the renderer's device, cuda:{self._gpu.index}")
-        if any(each % size for each in (array.address, *array.strides)):
-            raise InputError(f"{name} is not aligned to its items: make a copy of it")
-        strides = [each // size for each in array.strides]
-        if (
-            sum(abs(step) * (n - 1) for step, n in zip(strides, array.shape, strict=True))
-            > _MOST_ITEMS
-        ):
-            raise LimitError(f"{name} is spread over too much memory: make a copy of it")
-        return [*strides, 0][:3]
+    def _in_place(self, raster: Raster) -> _Source | None:
+        """The array itself, if it is on this GPU and the kernel can read it without a fault."""
+        if (interface := raster.interface()) is None:
+            return None
+        address, size = interface["data"][0], np.dtype(interface["typestr"]).itemsize
+        given = interface.get("strides") or ()
+        strides = [each // size for each in given] or _dense_strides(raster.shape)
+        spread = sum(abs(step) * (n - 1) for step, n in zip(strides, raster.shape, strict=True))
+        if spread > _MOST_ITEMS or any(each % size for each in (address, *given)):
+            return None
+        return _Source(address, size, strides) if self._gpu.owns(address) else None
+
+    def _staged_copy(self, raster: Raster) -> _Source:
+        array = raster.floats() if raster.on_gpu else raster.source
+        self._staged.append(self._uploaded(array))
+        return _Source(self._staged[-1].buffer.address, array.itemsize, _dense_strides(array.shape))

@@ -44,8 +44,6 @@ def _parts(value: Any) -> Iterator[str]:
         yield from _parts(sorted(map(fingerprint, value)))
     elif isinstance(value, Mapping):
         yield from _parts(sorted(value.items()))
-    elif hasattr(value, "__cuda_array_interface__"):
-        raise InputError("a job's arrays must be in host memory, not on a GPU")
     elif hasattr(value, "__array__"):
         yield from _array_parts(np.atleast_1d(value))
     else:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from tilesplat.core.arrays import Array, as_poses
 from tilesplat.core.backend import Shot
 from tilesplat.core.camera import Camera
-from tilesplat.core.compositing import BLACK, MeshBuffer, Sky, as_background
+from tilesplat.core.compositing import MeshBuffer, Sky, as_background
 from tilesplat.core.frame import Frame
 from tilesplat.core.options import NEAR_PER_RADIUS, Options, Settings, resolve
 from tilesplat.core.rasters import Raster
@@ -37,7 +37,7 @@ def render(
     names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
     settings = resolve(scenes[0].metadata, options, "quality", names)
     near = NEAR_PER_RADIUS * scenes[0].bulk.radius if camera.near is None else camera.near
-    behind = BLACK if background is None else as_background(background)
+    behind = as_background(background)
     shot = Shot(camera, near, behind, mesh, None if poses is None else as_poses(poses, len(scenes)))
     limit = np.full((camera.height, camera.width), np.inf) if mesh is None else mesh.depth
     with np.errstate(all="ignore"):
@@ -88,7 +88,7 @@ def _behind(shot: Shot, covered: Array) -> Array:
         to_sky = shot.background.rotation @ shot.camera.camera_to_world[:3, :3]
         behind = colors.sample_sky(shot.background.image, lenses.rays(shot.camera) @ to_sky.T)
     elif isinstance(shot.background, Raster):
-        behind = np.asarray(shot.background.floats, np.float64)
+        behind = np.asarray(shot.background.floats(), np.float64)
     else:
         behind = np.array(shot.background)
     return behind if shot.mesh is None else np.where(covered[..., None], shot.mesh.rgb, behind)
