@@ -21,9 +21,7 @@ def stages_for(device: torch.device) -> Stages:
     from tilesplat.cuda.training.launcher import Launcher
     from tilesplat.cuda.training.stages import CudaStages
 
-    def stream() -> int:
-        handle: int = torch.cuda.current_stream(index).cuda_stream
-        return handle
-
-    index, new_words = device.index, partial(torch.empty, dtype=torch.int32, device=device)
-    return CudaStages(Launcher(open_gpu(index), new_words, stream))
+    # What Triton and Inductor ask. `torch.cuda.current_stream` costs as much as a launch.
+    stream = partial(torch._C._cuda_getCurrentRawStream, device.index)
+    new_words = partial(torch.empty, dtype=torch.int32, device=device)
+    return CudaStages(Launcher(open_gpu(device.index), new_words, stream))
