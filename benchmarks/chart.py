@@ -29,7 +29,7 @@ def chart(rows):
     yield f'<rect width="{WIDTH}" height="{height}" fill="white"/>'
     yield text(LEFT, 20, "Microseconds a frame on an H100; shorter is faster", 'font-size="15"')
     yield text(LEFT, 40, "■ tilesplat", f'fill="{OWN}"')
-    yield text(LEFT + 90, 40, "■ HiGS, recorded on the same model of card", 'fill="#6e7781"')
+    yield text(LEFT + 90, 40, "■ HiGS, in the same run", 'fill="#6e7781"')
     for number, (scene, size, own, peer, ratio) in enumerate(rows):
         y = TOP + STEP * number
         yield text(LEFT - 8, y + BAR + 4, f"{scene} {size}", 'text-anchor="end"')
