@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tilesplat.core.arrays import Array, as_array, as_colors, as_image, check_pixels, check_shape
+from tilesplat.core.arrays import (
+    Array,
+    as_array,
+    as_colors,
+    as_image,
+    check_pixels,
+    check_shape,
+    to_unit,
+)
 from tilesplat.core.errors import InputError
 
 _DEPTH_TYPES = ("float32", "float16")
@@ -30,23 +38,26 @@ class Raster:
 
     def floats(self) -> Array:
         """Read-only float32 in host memory. A depth that marks no geometry is infinite."""
-        return self._convert() if self.on_gpu else self._converted
+        if not self.on_gpu:
+            return self._floats
+        array = as_array(self.name, self.source, self.shape)
+        return as_image(self.name, array) if array.ndim == 3 else _as_floats(array)
 
     def interface(self) -> dict[str, Any] | None:
         """Where the array is on its GPU now, if it is still of a kind that can be read there."""
         return _interface(self.name, self.source, self.shape)
 
     @cached_property
-    def _converted(self) -> Array:
-        return self._convert()
+    def _floats(self) -> Array:
+        return _as_floats(self.source)
 
-    def _convert(self) -> Array:
-        array = as_array(self.name, self.source, self.shape)
-        if array.ndim == 3:
-            return as_image(self.name, array)
-        depth = np.ascontiguousarray(np.where(array > 0, array, np.float32(np.inf)), np.float32)
-        depth.flags.writeable = False
-        return depth
+
+def _as_floats(array: Array) -> Array:
+    """Of checked colours, or of depths. It is a view where nothing has to change."""
+    values = to_unit(array) if array.ndim == 3 else np.where(array > 0, array, np.float32(np.inf))
+    view = np.ascontiguousarray(values, np.float32).view()
+    view.flags.writeable = False
+    return view
 
 
 def color_raster(name: str, value: object, copy: bool) -> Raster:
