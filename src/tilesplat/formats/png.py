@@ -57,10 +57,12 @@ def _filtered(pixels: Array, rows: slice) -> Array:
     stored, step = padded.view(np.uint8).reshape(len(padded), -1), channels * pixels.itemsize
     own, left, above = stored[1:, step:], stored[1:, :-step], stored[:-1, step:]
     result = np.empty((len(own), 1 + own.shape[1]), np.uint8)
-    guess, result[:, 0] = above, _UP
-    if pixels.itemsize == 1:  # The average of two low bytes means nothing.
-        guess, result[:, 0] = left ^ above, _AVERAGE
+    if pixels.itemsize == 1:
+        kind, guess = _AVERAGE, left ^ above
         guess >>= 1
         guess += left & above
+    else:  # The average of two low bytes means nothing.
+        kind, guess = _UP, above
+    result[:, 0] = kind
     np.subtract(own, guess, out=result[:, 1:])
     return result
